@@ -1,0 +1,1 @@
+"""Matplotlib views: a result in, a figure out."""

@@ -1,0 +1,1 @@
+"""Errors, progress, units and arithmetic that every other package shares."""

@@ -1,0 +1,23 @@
+"""The one kind of error that a user's input can cause."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Bad input. The message names the file or field, the value and the fix.
+
+    `field` is the dotted key at fault, so that a form can point at it.
+    """
+
+    def __init__(self, message: str, field: str | None = None) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the likely one, or all of them."""
+    choices = list(known)
+    if close := get_close_matches(word.lower(), choices, n=1, cutoff=0.7):
+        return f"did you mean {close[0]}?"
+    return f"choose from {', '.join(choices)}"

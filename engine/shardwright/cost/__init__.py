@@ -1,0 +1,1 @@
+"""Strategies, recipes, their prices, and the estimate that sums them."""

@@ -1,0 +1,1 @@
+"""Files and JSON: reading and saving jobs, and results for scripts."""

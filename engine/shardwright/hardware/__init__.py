@@ -1,0 +1,1 @@
+"""Devices, links, and the time of a kernel or a collective."""

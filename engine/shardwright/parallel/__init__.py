@@ -1,0 +1,1 @@
+"""Dimensions, framework profiles and the rules that make a plan valid."""

@@ -1,0 +1,1 @@
+"""What a user asks for: check a plan, search for one, shard it."""

@@ -1,0 +1,1 @@
+"""The abstract sharding problem and its solvers."""

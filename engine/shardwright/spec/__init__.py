@@ -1,0 +1,1 @@
+"""The job and the plan as frozen, validated values."""

@@ -1,0 +1,1 @@
+"""Devices, models, framework profiles and examples, as data."""
