@@ -1,0 +1,93 @@
+"""The problem: each node takes one strategy, and the total cost is least within the budgets.
+
+Costs may be in any one unit and sizes in any other. An infinite cost forbids an entry.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from shardwright.core.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """Each array has one entry per strategy. A follower takes the index that its leader takes."""
+
+    name: str
+    compute: Floats
+    communication: Floats
+    departure: Floats | None = None
+    follows: int | None = None
+
+    @property
+    def strategy_count(self) -> int:
+        return len(self.compute)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A value per pair of strategies, stored per pair of classes (distinct layouts).
+
+    `rows` maps the first node's strategies to rows of `values`, and `columns` the second's to
+    columns. None is the identity.
+    """
+
+    values: Floats
+    rows: Ints | None = None
+    columns: Ints | None = None
+
+    def at(self, first: int, second: int) -> float:
+        row = first if self.rows is None else self.rows[first]
+        column = second if self.columns is None else self.columns[second]
+        return float(self.values[row, column])
+
+    def dense(self) -> Floats:
+        """The values with one row and one column per strategy."""
+        values = self.values if self.rows is None else self.values[self.rows]
+        return values if self.columns is None else values[:, self.columns]
+
+
+@dataclass(frozen=True, eq=False)
+class Edge:
+    """Parallel edges add up. An alias or an identity tie is an edge with infinite entries."""
+
+    nodes: tuple[int, int]
+    cost: Table
+
+
+@dataclass(frozen=True, eq=False)
+class NodeMemory:
+    """Adds `weights[row] * size[strategy]` to each memory row."""
+
+    node: int
+    size: Floats
+    weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class EdgeMemory:
+    """Adds `weights[row] * size.at(first, second)` to each memory row."""
+
+    nodes: tuple[int, int]
+    size: Table
+    weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A memory row is a pipeline stage or a time step; `budgets` has one entry each, maybe inf.
+
+    With `overbudget_coeff` the budgets are soft, and cost that much per unit of the peak excess.
+    `minimize_departures` makes the sum of departures the first objective and the cost the second.
+    `max_cost` is a ceiling on the objective.
+    """
+
+    nodes: tuple[Node, ...]
+    edges: tuple[Edge, ...]
+    memory: tuple[NodeMemory | EdgeMemory, ...] = ()
+    budgets: Floats = field(default_factory=lambda: np.empty(0))
+    overbudget_coeff: float | None = None
+    max_departures: float | None = None
+    minimize_departures: bool = False
+    max_cost: float | None = None
