@@ -1,0 +1,58 @@
+"""The time of one kernel: a roofline whose efficiency falls for small or misaligned shapes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardwright.core.arrays import Numbers
+from shardwright.spec.cluster import Device
+from shardwright.spec.constants import Constants
+from shardwright.spec.training import Precision
+
+# Matmul units load rows in vectors of this many elements.
+_ALIGNMENT = 8
+
+
+def peak_flops_per_s(device: Device, precision: Precision) -> float:
+    """A device without a rate for fp8 runs it at 16 bits; one without fp32's, at half of that."""
+    rates = {"fp8": device.fp8_tflops, "fp32": device.fp32_tflops or device.tflops / 2}
+    return (rates.get(precision) or device.tflops) * 1e12
+
+
+@dataclass(frozen=True)
+class Kernels:
+    device: Device
+    constants: Constants
+
+    def memory_s(self, size_bytes: Numbers) -> Numbers:
+        return size_bytes / (self.device.memory_gb_per_s * 1e9 * self.constants.memory_efficiency)
+
+    def stream_s(self, size_bytes: Numbers, kernels: Numbers = 1) -> Numbers:
+        """Kernels that only read and write memory."""
+        return self.memory_s(size_bytes) + kernels * self.constants.launch_s
+
+    def matmul_s(
+        self, m: Numbers, n: Numbers, k: Numbers, count: Numbers, precision: Precision
+    ) -> Numbers:
+        """`count` products of an m × k and a k × n matrix, in one launch."""
+        constants = self.constants
+        side, depth = constants.matmul_half_side, constants.matmul_half_depth
+        # Tiles at the edges and the start of each sum are wasted, as if the matrices were larger.
+        padding = 1 + side / m + side / n + depth / k
+        efficiency = self.device.matmul_efficiency / padding
+        aligned = (n % _ALIGNMENT == 0) & (k % _ALIGNMENT == 0)
+        efficiency = efficiency * np.where(aligned, 1, constants.misaligned_efficiency)
+        if precision == "fp8" and self.device.fp8_tflops:
+            efficiency = efficiency * constants.fp8_efficiency
+        compute_s = 2 * m * n * k / (peak_flops_per_s(self.device, precision) * efficiency)
+        element_bytes = 4 if precision == "fp32" else 2
+        memory_s = self.memory_s((m * k + k * n + m * n) * element_bytes)
+        return count * np.maximum(compute_s, memory_s) + constants.launch_s
+
+    def attention_s(self, flops: Numbers, span: Numbers, precision: Precision) -> Numbers:
+        """Flash attention in which one kernel takes each query over `span` keys."""
+        efficiency = self.device.attention_efficiency / (
+            1 + self.constants.attention_half_span / span
+        )
+        peak = peak_flops_per_s(self.device, "fp32" if precision == "fp32" else "bf16")
+        return flops / (peak * efficiency) + self.constants.launch_s

@@ -1,0 +1,194 @@
+"""Resharding as a shortest path over layouts, each step priced on the shard as it is then."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, takewhile
+from math import prod
+
+import numpy as np
+
+from shardwright.core.arrays import Floats, Ints
+from shardwright.core.collectives import Collective
+from shardwright.mesh.layout import Axes, Layout, whole_axis
+from shardwright.mesh.moves import COLLECTIVES, State, moves
+
+# The fixed cost of a collective over some axes, and its cost per element of the shard before it.
+Price = Callable[[Collective, Axes], tuple[float, float]]
+
+_TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class Step:
+    collective: Collective
+    axes: Axes
+    before: Layout
+    after: Layout
+
+
+def by_received_elements(mesh: Mapping[str, int]) -> Price:
+    return lambda collective, axes: (0.0, collective.received(prod(mesh[axis] for axis in axes)))
+
+
+def shortest_path(
+    source: Layout,
+    target: Layout,
+    mesh: Mapping[str, int],
+    sizes: Mapping[str, float],
+    price: Price,
+) -> tuple[Step, ...]:
+    """The cheapest steps from one layout to the other; among equals, the fewest."""
+    if source == target:
+        return ()
+    return Routes([source, target], mesh, sizes, price).path(source, target)
+
+
+class Routes:
+    """The paths among some layouts of one tensor. A float size divides by anything."""
+
+    def __init__(
+        self,
+        layouts: Sequence[Layout],
+        mesh: Mapping[str, int],
+        sizes: Mapping[str, float],
+        price: Price,
+    ) -> None:
+        first = layouts[0]
+        self._dims = first.dims
+        # Axes that are in the same place in every layout have no reason to move.
+        self._fixed = tuple(
+            _common_prefix([layout.splits[dim] for layout in layouts])
+            for dim in range(len(first.dims))
+        )
+        self._fixed_partial = frozenset.intersection(*(layout.partial for layout in layouts))
+        still = self._fixed_partial.union(*self._fixed)
+        self._units = _units([axis for axis in mesh if axis not in still], layouts)
+        with_partials = any(layout.partial != self._fixed_partial for layout in layouts)
+        self._moves = moves(len(first.dims), len(self._units), with_partials)
+        self._price_steps(mesh, sizes, price)
+
+    def costs(self, sources: Sequence[Layout], targets: Sequence[Layout]) -> Floats:
+        """[source, target]: the cost of the cheapest path."""
+        starts, rows = np.unique([self._number(layout) for layout in sources], return_inverse=True)
+        distance = np.full((len(self._moves.states), len(starts)), np.inf)
+        distance[starts, np.arange(len(starts))] = 0
+        while len(self._source):
+            arriving = distance[self._source] + self._cost[:, None]
+            best = np.minimum.reduceat(arriving, self._first_into, axis=0)
+            current = distance[self._reached]
+            if not (best < current * (1 - _TOLERANCE)).any():
+                break
+            distance[self._reached] = np.minimum(best, current)
+        table: Floats = distance[[self._number(layout) for layout in targets]].T[rows]
+        return table
+
+    def path(self, source: Layout, target: Layout) -> tuple[Step, ...]:
+        start, here = self._number(source), self._number(target)
+        distance = np.full(len(self._moves.states), np.inf)
+        distance[start] = 0
+        last_step = np.full(len(distance), -1)
+        while True:
+            arriving = distance[self._source] + self._cost
+            better = np.flatnonzero(arriving < distance[self._target] * (1 - _TOLERANCE))
+            if not len(better):
+                break
+            better = better[np.argsort(-arriving[better], kind="stable")]  # The best writes last.
+            distance[self._target[better]] = arriving[better]
+            last_step[self._target[better]] = better
+        steps = []
+        while here != start:
+            step = last_step[here]
+            before = int(self._source[step])
+            collective, axes = COLLECTIVES[self._collective[step]], self._axes(self._bits[step])
+            steps.append(Step(collective, axes, self._layout(before), self._layout(here)))
+            here = before
+        return tuple(reversed(steps))
+
+    def _price_steps(
+        self, mesh: Mapping[str, int], sizes: Mapping[str, float], price: Price
+    ) -> None:
+        table = self._moves
+        subsets = range(1 << len(self._units))
+        members = np.array([prod(mesh[axis] for axis in self._axes(bits)) for bits in subsets])
+        unit_sizes = members[1 << np.arange(len(self._units))]
+        on_dim = table.dim_of[:, :, None] == np.arange(len(self._dims))
+        ways = np.where(on_dim, unit_sizes[None, :, None], 1).prod(axis=1)
+        fixed_ways = [prod(mesh[axis] for axis in axes) for axes in self._fixed]
+        shards = np.array([sizes[dim] for dim in self._dims]) / fixed_ways / ways
+        ragged = np.array([isinstance(sizes[dim], float) for dim in self._dims], dtype=bool)
+        even = ((shards % 1 == 0) | ragged).all(axis=1)
+
+        usable = even[table.source] & even[table.target]
+        columns = (table.source, table.target, table.collective, table.axis_bits)
+        steps = np.concatenate(
+            [np.stack(columns)[:, usable], self._permutes(ways, members, np.flatnonzero(even))], 1
+        )
+        self._source, self._target, self._collective, self._bits = steps[
+            :, np.argsort(steps[1], kind="stable")
+        ]
+        self._reached, self._first_into = np.unique(self._target, return_index=True)
+
+        kinds, kind_of = np.unique(
+            self._collective * len(subsets) + self._bits, return_inverse=True
+        )
+        prices = np.array(
+            [price(COLLECTIVES[k // len(subsets)], self._axes(k % len(subsets))) for k in kinds]
+        ).reshape(-1, 2)[kind_of]
+        self._cost: Floats = prices[:, 0] + prices[:, 1] * shards.prod(axis=1)[self._source]
+
+    def _permutes(self, ways: Ints, members: Ints, states: Ints) -> Ints:
+        """Layouts with the same shards, on other devices, are one exchange apart."""
+        table = self._moves
+        shapes = np.column_stack([ways, table.partial_bits])[states]
+        kind = np.unique(shapes, axis=0, return_inverse=True)[1].ravel()
+        first, second = np.nonzero((kind[:, None] == kind) & ~np.eye(len(kind), dtype=bool))
+        source, target = states[first], states[second]
+        moved = (table.dim_of[source] != table.dim_of[target]) | (
+            members[table.outer_bits[source]] != members[table.outer_bits[target]]
+        )
+        axis_bits = moved @ (1 << np.arange(len(self._units)))
+        code = np.full(len(source), COLLECTIVES.index(Collective.PERMUTE))
+        return np.stack([source, target, code, axis_bits])
+
+    def _axes(self, bits: int) -> Axes:
+        return tuple(axis for i, unit in enumerate(self._units) if bits >> i & 1 for axis in unit)
+
+    def _number(self, layout: Layout) -> int:
+        leads = {unit[0]: number for number, unit in enumerate(self._units)}
+        splits = tuple(tuple(leads[a] for a in axes if a in leads) for axes in layout.splits)
+        partial = frozenset(leads[axis] for axis in layout.partial if axis in leads)
+        return self._moves.index[State(splits, partial)]
+
+    def _layout(self, number: int) -> Layout:
+        splits, partial = self._moves.states[number]
+        return Layout(
+            self._dims,
+            tuple(
+                fixed + tuple(axis for unit in run for axis in self._units[unit])
+                for fixed, run in zip(self._fixed, splits, strict=True)
+            ),
+            self._fixed_partial.union(*(self._units[unit] for unit in partial)),
+        )
+
+
+def _common_prefix(runs: Sequence[Axes]) -> Axes:
+    columns = takewhile(lambda axes: len(set(axes)) == 1, zip(*runs, strict=False))
+    return tuple(axes[0] for axes in columns)
+
+
+def _units(axes: Sequence[str], layouts: Sequence[Layout]) -> list[Axes]:
+    """Parts of one axis move as one where every layout keeps them side by side."""
+
+    def together(outer: str, inner: str, layout: Layout) -> bool:
+        if layout.split_axes & {outer, inner}:
+            return any((outer, inner) in pairwise(run) for run in layout.splits)
+        return (outer in layout.partial) == (inner in layout.partial)
+
+    units: list[Axes] = []
+    for axis in axes:
+        siblings = units and whole_axis(units[-1][-1]) == whole_axis(axis)
+        if siblings and all(together(units[-1][-1], axis, layout) for layout in layouts):
+            units[-1] += (axis,)
+        else:
+            units.append((axis,))
+    return units

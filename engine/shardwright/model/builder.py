@@ -1,0 +1,194 @@
+"""Writes operators into a graph, so that a block reads like its paper."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from shardwright.model.graph import STREAM, Block, Graph, Kind, Operator, Tensor, View
+from shardwright.spec.model import Model
+from shardwright.spec.training import Lora
+
+TOKENS = ("batch", "seq")
+
+
+class Builder:
+    """`fused` says whether norms and activations are single kernels that keep only their input."""
+
+    def __init__(self, model: Model, lora: Lora | None, fused: bool) -> None:
+        self.model, self.lora, self.fused = model, lora, fused
+        self.sizes: dict[str, int] = {"hidden": model.hidden, "vocab": model.vocab}
+        self.stream = Tensor(STREAM, (*TOKENS, "hidden"))
+        self._operators = {STREAM: Operator(STREAM, Kind.STREAM, "stream", (), self.stream)}
+        self._blocks: list[Block] = []
+        if lora:
+            self.sizes["rank"] = lora.rank
+
+    def begin(self, block: Block) -> None:
+        self._blocks.append(block)
+
+    def end(self, output: Tensor | None) -> None:
+        """Close the block, handing `output` to the next one."""
+        if output:
+            stream = self._operators[STREAM]
+            self._operators[STREAM] = replace(stream, inputs=(*stream.inputs, output))
+        self._fork_shared_tensors(self._blocks[-1].name)
+
+    def graph(self, layers: Sequence[str]) -> Graph:
+        names = [block.name for block in self._blocks]
+        indices = tuple(names.index(name) for name in layers)
+        return Graph(self._operators, tuple(self._blocks), indices, self.sizes)
+
+    def operator(
+        self,
+        name: str,
+        kind: Kind,
+        function: str,
+        inputs: Sequence[Tensor],
+        dims: Sequence[str],
+        *,
+        view: View | None = None,
+        keeps: Sequence[int] = (),
+        whole: Sequence[str] = (),
+        **details: Any,
+    ) -> Tensor:
+        output = Tensor(
+            f"{self._blocks[-1].name}.{name}",
+            tuple(dims),
+            view or (inputs[0].view if inputs else "main"),
+        )
+        # `gate` holds the two halves that a gated activation multiplies.
+        together = frozenset((*whole, "gate", "rank"))
+        self._operators[output.producer] = Operator(
+            output.producer, kind, function, tuple(inputs), output, together, frozenset(keeps),
+            **details,
+        )  # fmt: skip
+        return output
+
+    def parameter(
+        self, name: str, dims: Sequence[str], view: View = "main", **details: Any
+    ) -> Tensor:
+        details.setdefault("trainable", self.lora is None)
+        return self.operator(name, Kind.PARAMETER, "parameter", (), dims, view=view, **details)
+
+    def linear(
+        self,
+        name: str,
+        x: Tensor,
+        formula: str,
+        *,
+        bias: bool = False,
+        targets: Sequence[str] = (),
+        quantised: bool = True,
+        tied_to: str | None = None,
+        kernel_share: float = 1.0,
+    ) -> Tensor:
+        """`formula` is "hidden -> gate ffn". `targets` are the names that LoRA knows it by."""
+        summed, made = (side.split() for side in formula.split("->"))
+        each = [dim for dim in x.dims if dim == "experts"]
+        weight_dims = (*each, *made, *summed)
+        inputs = [
+            x,
+            self.parameter(
+                f"{name}_weight", weight_dims, x.view, quantised=quantised, tied_to=tied_to
+            ),
+        ]
+        adapted = [target for target in targets if self.lora and target in self.lora.targets]
+        for target in adapted:
+            one = [dim for dim in made if dim != "gate"]
+            for suffix, dims in (("a", ("rank", *summed)), ("b", (*one, "rank"))):
+                label = f"{name}_{target}_lora_{suffix}".replace(f"{name}_{name}_", f"{name}_")
+                inputs.append(self.parameter(label, (*each, *dims), x.view, trainable=True))
+        if bias:
+            inputs.append(self.parameter(f"{name}_bias", (*each, *made), x.view))
+        return self.operator(
+            name,
+            Kind.CONTRACTION,
+            "matmul",
+            inputs,
+            (*(dim for dim in x.dims if dim not in summed), *made),
+            # Only a weight's gradient needs the input.
+            keeps=(0,) if adapted or not self.lora else (),
+            quantised=quantised,
+            kernel_share=kernel_share if self.fused else 1.0,
+            trainable=self.lora is None,
+            adapters=len(adapted),
+        )
+
+    def norm(self, name: str, x: Tensor, over: str = "hidden", whole: bool = True) -> Tensor:
+        """Without `whole`, `over` may be split, at the price of summing the statistics."""
+        dims = over.split()
+        inputs = [x, self.parameter(f"{name}_scale", dims)]
+        if self.model.norm == "layer":
+            inputs.append(self.parameter(f"{name}_bias", dims))
+        # Eager RMS norm keeps an fp32 copy of its input, and its result before the scale.
+        eager = not self.fused and self.model.norm == "rms"
+        return self.operator(
+            name,
+            Kind.NORM,
+            f"{self.model.norm}_norm",
+            inputs,
+            x.dims,
+            whole=dims if whole else (),
+            keeps=() if eager else (0,),
+            kept_bytes_per_output=eager * (4.0 if self.lora else 6.0),
+            passes=5.0 if eager else 1.0,
+        )
+
+    def elementwise(
+        self, name: str, function: str, *inputs: Tensor, dims: Sequence[str] = (), **details: Any
+    ) -> Tensor:
+        """Dims that the output lacks are joined or consumed, so they stay whole."""
+        dims = dims or inputs[0].dims
+        whole = {dim for x in inputs for dim in x.dims if dim not in dims}
+        whole |= {dim for dim in dims if all(dim not in x.dims for x in inputs)}
+        whole |= set(details.pop("whole", ()))
+        return self.operator(
+            name, Kind.ELEMENTWISE, function, inputs, dims, whole=sorted(whole), **details
+        )
+
+    def add(self, name: str, *terms: Tensor, dropout: bool = False) -> Tensor:
+        """With `dropout`, the kernel also keeps a mask of one byte an element."""
+        masked = dropout and self.model.dropout > 0
+        return self.elementwise(name, "add", *terms, kept_bytes_per_output=float(masked))
+
+    def share(self, name: str, x: Tensor) -> Tensor:
+        """One copy of `x`, gathered once if need be, for the matmuls that follow."""
+        return self.operator(name, Kind.FORK, "fork", (x,), x.dims)
+
+    def _fork_shared_tensors(self, block: str) -> None:
+        """Give each tensor with several consumers a fork, which keeps it if any of them does."""
+        operators = self._operators
+        for x, uses in self._uses(block).items():
+            if len(uses) > 1 and operators[x.producer].kind is not Kind.FORK:
+                label = "input" if x.producer == STREAM else f"{operators[x.producer].label}_out"
+                fork = self.share(label, x)
+                for name, position in uses:
+                    inputs = list(operators[name].inputs)
+                    inputs[position] = fork
+                    operators[name] = replace(operators[name], inputs=tuple(inputs))
+        uses_of = self._uses(block)
+
+        def keepers(name: str) -> list[Operator]:
+            found = []
+            for consumer, position in uses_of[operators[name].output]:
+                if operators[consumer].kind is Kind.FORK:
+                    found += keepers(consumer)
+                elif position in operators[consumer].keeps:
+                    found.append(operators[consumer])
+            return found
+
+        for fork in [op for op in operators.values() if op.kind is Kind.FORK and op.block == block]:
+            if kept_by := keepers(fork.name):
+                quantised = all(operator.quantised for operator in kept_by)
+                operators[fork.name] = replace(
+                    fork, keeps=frozenset({0}), keeps_output=True, quantised=quantised
+                )
+
+    def _uses(self, block: str) -> dict[Tensor, list[tuple[str, int]]]:
+        uses = defaultdict(list)
+        for operator in self._operators.values():
+            if operator.block == block:
+                for position, x in enumerate(operator.inputs):
+                    uses[x].append((operator.name, position))
+        return uses

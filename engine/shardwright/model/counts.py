@@ -1,0 +1,90 @@
+"""Parameters and FLOPs of a whole model, unsharded and unpadded."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import prod
+
+from shardwright.core.arrays import Numbers
+from shardwright.model.graph import Graph, Kind, Operator
+
+
+@dataclass(frozen=True)
+class ParameterCount:
+    total: int
+    # Those that one token uses.
+    active: int
+    routed: int
+    trainable: int
+
+
+def block_parameters(graph: Graph, block: str) -> ParameterCount:
+    """Of one repeat of the block. A tied matrix counts where it is first used."""
+    total = routed = trainable = 0
+    for operator in graph.members(block):
+        if operator.kind is Kind.PARAMETER and not operator.tied_to:
+            count = prod(graph.sizes[dim] for dim in operator.output.dims)
+            total += count
+            routed += count * (operator.output.view == "experts")
+            trainable += count * operator.trainable
+    visited = routed // graph.sizes["experts"] * graph.sizes["top_k"] if routed else 0
+    return ParameterCount(total, total - routed + visited, routed, trainable)
+
+
+def parameters(graph: Graph) -> ParameterCount:
+    counts = [
+        (block.repeats, block_parameters(graph, block.name))
+        for block in graph.blocks
+        if block.in_model
+    ]
+    return ParameterCount(
+        total=sum(repeats * count.total for repeats, count in counts),
+        active=sum(repeats * count.active for repeats, count in counts),
+        routed=sum(repeats * count.routed for repeats, count in counts),
+        trainable=sum(repeats * count.trainable for repeats, count in counts),
+    )
+
+
+def token_sizes(graph: Graph, batch: Numbers, seq: int) -> dict[str, Numbers]:
+    """Every dim's size for `batch` sequences. `slots` is a mean, and so a float."""
+    sizes: dict[str, Numbers] = {**graph.sizes, "batch": batch, "seq": seq}
+    if "experts" in sizes:
+        sizes["slots"] = batch * (seq * sizes["top_k"] / sizes["experts"])
+    return sizes
+
+
+def keys_per_query(operator: Operator, seq: int, document_length: int | None) -> float:
+    """The mean number of keys that a causal query attends to."""
+    length = min(seq, document_length or seq, operator.chunk or seq)
+    window = min(operator.window or length, length)
+    return window - window**2 / (2 * length)
+
+
+def elements(dims: tuple[str, ...], sizes: Mapping[str, Numbers]) -> Numbers:
+    return prod((sizes[dim] for dim in dims), start=1.0)
+
+
+def forward_flops(operator: Operator, sizes: Mapping[str, Numbers], keys: Numbers) -> Numbers:
+    """Matmul FLOPs, given the dims' sizes and, for attention, the keys per query."""
+    if operator.kind is Kind.CONTRACTION:
+        x, weight = operator.inputs[:2]
+        return 2 * elements(tuple({*x.dims, *weight.dims}), sizes)
+    outputs = elements(operator.output.dims, sizes)
+    if operator.kind is Kind.ATTENTION:
+        return 2 * keys * (elements(operator.inputs[0].dims, sizes) + outputs)
+    return operator.flops_per_output * outputs
+
+
+def block_flops(graph: Graph, block: str, seq: int, document_length: int | None = None) -> float:
+    """Forward and backward, for one sequence through one repeat, with causal attention halved."""
+    sizes = token_sizes(graph, 1, seq)
+    return float(
+        sum(
+            (3 if operator.trainable else 2)
+            * forward_flops(operator, sizes, keys_per_query(operator, seq, document_length))
+            for operator in graph.members(block)
+        )
+    )
+
+
+def sequence_flops(graph: Graph, seq: int, document_length: int | None = None) -> float:
+    return sum(b.repeats * block_flops(graph, b.name, seq, document_length) for b in graph.blocks)

@@ -1,0 +1,131 @@
+"""A decoder's graph: the embedding, one block for each kind of layer, and the head."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache
+
+from shardwright.model import attention, mlp, recurrent
+from shardwright.model.builder import TOKENS, Builder
+from shardwright.model.graph import Block, Graph, Kind, Tensor
+from shardwright.spec.job import Job
+from shardwright.spec.model import LayerKind, Model
+from shardwright.spec.training import Lora
+
+_TABLE = "embedding.lookup_weight"
+
+
+def graph_of(job: Job) -> Graph:
+    return build_graph(job.model, job.training.lora, job.framework.fused_kernels)
+
+
+@lru_cache(maxsize=64)
+def build_graph(model: Model, lora: Lora | None = None, fused: bool = True) -> Graph:
+    g = Builder(model, lora, fused)
+    kinds = model.layer_kinds
+    counts = Counter(kinds)
+    names = _block_names(list(counts))
+
+    g.begin(Block("embedding", 1, "first"))
+    g.end(_embedding(g))
+    for kind, count in counts.items():
+        g.begin(Block(names[kind], count, "layers"))
+        g.end(_layer(g, g.stream, kind))
+    g.begin(Block("head", 1, "last"))
+    _head(g, g.stream, _TABLE if model.tied else None)
+    g.end(None)
+    if model.mtp_layers:
+        g.begin(Block("mtp", model.mtp_layers, "last", in_model=False))
+        _head(g, _layer(g, _next_token_merge(g), kinds[-1]), "head.logits_weight")
+        g.end(None)
+    return g.graph([names[kind] for kind in kinds])
+
+
+def _block_names(kinds: list[LayerKind]) -> dict[LayerKind, str]:
+    """Each name says only what sets that kind of layer apart."""
+    mixers = {kind.mixer for kind in kinds}
+    mlps = {kind.mlp for kind in kinds}
+
+    def name(kind: LayerKind) -> str:
+        mixer = "full" if kind.mixer == "attention" and "none" not in mixers else kind.mixer
+        ffn = "moe" if kind.mlp == "experts" else kind.mlp
+        words = [mixer] * (len(mixers) > 1) + [ffn] * (len(mlps) > 1)
+        return "_".join(word for word in words if word != "none") or "decoder"
+
+    return {kind: name(kind) for kind in kinds}
+
+
+def _layer(g: Builder, x: Tensor, kind: LayerKind) -> Tensor:
+    model = g.model
+    branches: dict[str, Callable[[Tensor], Tensor]] = {}
+    if kind.mixer != "none":
+        name = "mixer" if kind.mixer in ("linear", "mamba") else "attention"
+        branches[name] = lambda y: _mixer(g, y, kind)
+    if kind.mlp != "none":
+        branches["mlp"] = lambda y: mlp.experts(g, y) if kind.mlp == "experts" else mlp.dense(g, y)
+
+    def normed(name: str, y: Tensor) -> Tensor:
+        if model.norms in ("before", "both"):
+            y = g.norm(f"{name}_norm", y)
+        y = branches[name](y)
+        return g.norm(f"{name}_post_norm", y) if model.norms in ("after", "both") else y
+
+    if model.parallel:
+        source = g.norm("norm", x) if model.norms == "shared" else x
+        both = g.add("branch_sum", *(normed(name, source) for name in branches))
+        return g.add("sum", x, both, dropout=True)
+    for name in branches:
+        x = g.add(f"{name}_sum", x, normed(name, x), dropout=True)
+        if model.norms == "residual":
+            x = g.norm(f"{name}_norm", x)
+    return x
+
+
+def _mixer(g: Builder, x: Tensor, kind: LayerKind) -> Tensor:
+    if kind.mixer == "linear" and g.model.linear:
+        return recurrent.linear_attention(g, x, g.model.linear)
+    if kind.mixer == "mamba" and g.model.mamba:
+        return recurrent.mamba(g, x, g.model.mamba)
+    return attention.attention(g, x, kind.mixer)
+
+
+def _lookup(g: Builder, tied_to: str | None) -> Tensor:
+    width = "hidden"
+    if g.model.embedding_dim:
+        width, g.sizes["embedding_dim"] = "embedding_dim", g.model.embedding_dim
+    table = g.parameter("lookup_weight", ("vocab", width), tied_to=tied_to)
+    x = g.operator(
+        "lookup", Kind.LOOKUP, "lookup", (table,), (*TOKENS, width), trainable=not g.lora
+    )
+    if g.model.embedding_dim:
+        x = g.linear("widen", x, "embedding_dim -> hidden", quantised=False)
+    return x
+
+
+def _embedding(g: Builder) -> Tensor:
+    x = _lookup(g, None)
+    if g.model.positions:
+        g.sizes["positions"] = g.model.positions
+        table = g.parameter("position_weight", ("positions", "hidden"))
+        learned = g.operator(
+            "position", Kind.LOOKUP, "lookup", (table,), x.dims, whole=("positions",),
+            trainable=not g.lora,
+        )  # fmt: skip
+        x = g.add("sum", x, learned, dropout=True)
+    return g.norm("norm", x) if g.model.embedding_norm else x
+
+
+def _head(g: Builder, x: Tensor, tied_to: str | None) -> None:
+    if g.model.final_norm:
+        x = g.norm("final_norm", x)
+    if g.model.embedding_dim:
+        x = g.linear("narrow", x, "hidden -> embedding_dim", quantised=False)
+    formula = f"{x.dims[-1]} -> vocab"
+    logits = g.linear("logits", g.share("logits_in", x), formula, quantised=False, tied_to=tied_to)
+    g.operator("loss", Kind.LOSS, "cross_entropy", (logits,), TOKENS)
+
+
+def _next_token_merge(g: Builder) -> Tensor:
+    g.sizes["merged"] = 2 * g.model.hidden
+    halves = g.norm("stream_norm", g.stream), g.norm("token_norm", _lookup(g, _TABLE))
+    merged = g.elementwise("concat", "concat", *halves, dims=(*TOKENS, "merged"))
+    return g.linear("merge", merged, "merged -> hidden")

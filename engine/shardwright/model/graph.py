@@ -1,0 +1,166 @@
+"""The operator graph: one block per kind of layer, with operators over named dims."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import networkx as nx
+
+from shardwright.core.errors import InputError, suggestion
+
+# Experts lie on a second view of the same devices.
+View: TypeAlias = Literal["main", "experts"]
+Place: TypeAlias = Literal["first", "layers", "last"]
+
+STREAM = "residual.stream"
+
+
+class Kind(StrEnum):
+    """The classes of operator. Each has one rule for its strategies and one for its cost."""
+
+    STREAM = "stream"  # What one block hands to the next, which ties repeated layers together.
+    PARAMETER = "parameter"
+    FORK = "fork"
+    CONTRACTION = "contraction"
+    ELEMENTWISE = "elementwise"
+    NORM = "norm"
+    ATTENTION = "attention"
+    SCAN = "scan"
+    LOOKUP = "lookup"
+    LOSS = "loss"
+    DISPATCH = "dispatch"
+    COMBINE = "combine"
+
+    @property
+    def computes(self) -> bool:
+        return self not in (Kind.STREAM, Kind.PARAMETER, Kind.FORK)
+
+
+@dataclass(frozen=True)
+class Tensor:
+    producer: str
+    dims: tuple[str, ...]
+    view: View = "main"
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    kind: Kind
+    function: str
+    inputs: tuple[Tensor, ...]
+    output: Tensor
+    # Dims that the operator needs whole on each device.
+    whole: frozenset[str] = frozenset()
+    # What the backward pass needs: inputs by position, the output, and private tensors.
+    keeps: frozenset[int] = frozenset()
+    keeps_output: bool = False
+    kept_bytes_per_output: float = 0.0
+    # Kernels that each read and write the operands, where the operator is not fused.
+    passes: float = 1.0
+    flops_per_output: float = 0.0
+    # The operator's share of a matmul that frameworks fuse, as they do q, k and v.
+    kernel_share: float = 1.0
+    # Under fp8, this is a matmul that runs in it, or holds such a matmul's operand.
+    quantised: bool = False
+    window: int | None = None
+    chunk: int | None = None
+    # For a contraction, whether its weight is; for a parameter, whether it is itself.
+    trainable: bool = True
+    adapters: int = 0
+    tied_to: str | None = None
+
+    @property
+    def block(self) -> str:
+        return self.name.partition(".")[0]
+
+    @property
+    def label(self) -> str:
+        return self.name.partition(".")[2]
+
+    @cached_property
+    def dims(self) -> tuple[str, ...]:
+        tensors = (self.output, *self.inputs)
+        return tuple(dict.fromkeys(dim for tensor in tensors for dim in tensor.dims))
+
+
+@dataclass(frozen=True)
+class Edge:
+    """`source`'s output on its way to input number `input` of `target`. `block` pays for it."""
+
+    source: str
+    target: str
+    input: int
+    block: str
+
+
+@dataclass(frozen=True)
+class Block:
+    name: str
+    repeats: int
+    place: Place
+    # False for what trains beside the model and is then dropped: multi-token prediction.
+    in_model: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    operators: Mapping[str, Operator]
+    blocks: tuple[Block, ...]
+    # The block of each decoder layer, as an index into `blocks`.
+    layers: tuple[int, ...]
+    # The size of every dim but those that the job and the plan decide: batch, seq and slots.
+    sizes: Mapping[str, int]
+
+    def __getitem__(self, name: str) -> Operator:
+        if name not in self.operators:
+            raise InputError(f"there is no operator {name}; {suggestion(name, self.operators)}")
+        return self.operators[name]
+
+    @cached_property
+    def edges(self) -> tuple[Edge, ...]:
+        return tuple(
+            Edge(
+                tensor.producer,
+                operator.name,
+                position,
+                self[tensor.producer].block if operator.kind is Kind.STREAM else operator.block,
+            )
+            for operator in self.operators.values()
+            for position, tensor in enumerate(operator.inputs)
+        )
+
+    @cached_property
+    def network(self) -> "nx.MultiDiGraph[str]":
+        """Every block leaves the stream and returns to it, so this has cycles."""
+        network: nx.MultiDiGraph[str] = nx.MultiDiGraph()
+        network.add_nodes_from(self.operators)
+        network.add_edges_from((edge.source, edge.target, {"edge": edge}) for edge in self.edges)
+        return network
+
+    @cached_property
+    def order(self) -> tuple[Operator, ...]:
+        """Producers before consumers, with the stream first."""
+        position = {name: index for index, name in enumerate(self.operators)}
+        acyclic = nx.DiGraph((e.source, e.target) for e in self.edges if e.target != STREAM)
+        acyclic.add_nodes_from(self.operators)
+        names = nx.lexicographical_topological_sort(acyclic, key=position.__getitem__)
+        return tuple(self.operators[name] for name in names)
+
+    @cached_property
+    def _consumers(self) -> dict[str, tuple[Edge, ...]]:
+        return {
+            name: tuple(edge for _, _, edge in self.network.out_edges(name, data="edge"))
+            for name in self.operators
+        }
+
+    def consumers(self, name: str) -> tuple[Edge, ...]:
+        return self._consumers[name]
+
+    def block(self, name: str) -> Block:
+        return next(block for block in self.blocks if block.name == name)
+
+    def members(self, block: str) -> tuple[Operator, ...]:
+        return tuple(operator for operator in self.order if operator.block == block)

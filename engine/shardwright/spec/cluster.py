@@ -1,0 +1,77 @@
+"""A device, and the cluster that is built from it."""
+
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from shardwright.core.factors import divisors
+from shardwright.spec.fields import Amount, AnyCase, Count, Decimal, FieldError, Section
+
+MAX_DEVICES = 2**22
+
+Efficiency = Annotated[float, Field(gt=0, le=1), Decimal]
+
+
+class Device(Section):
+    """What does not depend on how the devices are wired. Rates are dense, without sparsity."""
+
+    resolved_keys: ClassVar[tuple[str, ...]] = ("from",)
+
+    name: str = Field("custom device", coerce_numbers_to_str=True, description="A label only.")
+    tflops: Amount = Field(description="Peak 16-bit matmul rate, in TFLOP/s.")
+    fp8_tflops: Amount | None = Field(None, description="Peak fp8 rate; none without fp8.")
+    fp32_tflops: Amount | None = Field(None, description="Peak rate on fp32 inputs (TF32).")
+    bf16: bool = Field(True, description="The matmul units take bf16.")
+    memory_gb_per_s: Amount = Field(description="Peak bandwidth of the device's memory.")
+    matmul_efficiency: Efficiency = Field(
+        0.7, description="Share of the peak that large matmuls sustain in training."
+    )
+    attention_efficiency: Efficiency = Field(
+        0.5, description="Share of the peak that flash attention sustains on long sequences."
+    )
+    link_efficiency: Efficiency = Field(
+        0.75, description="Share of the fast link that a large ring collective reaches."
+    )
+    link_topology: Annotated[Literal["switch", "mesh"], AnyCase] = Field(
+        "switch", description="In a mesh, a small group can use only the links among its members."
+    )
+    switch_reduces: bool = Field(False, description="The switch sums all-reduces (NVLS).")
+    caveat: str | None = Field(None, description="What is doubtful about these figures.")
+
+
+class Cluster(Section):
+    device: Device = Field(description="The accelerator.")
+    nodes: Count = Field(1, description="Machines.")
+    devices_per_node: Count = Field(8, description="Accelerators in one machine.")
+    memory_gib: Amount = Field(description="Memory of one device.")
+    link_gb_per_s: Amount = Field(
+        description="The fast link (NVLink, PCIe): gigabytes a second, per device, one direction."
+    )
+    link_domain: Count | None = Field(
+        None, description="Devices that the fast link joins; by default one node."
+    )
+    p2p: bool = Field(True, description="Off where devices talk through the host.")
+    network_gbit_per_s: Amount = Field(
+        description="Between nodes: gigabits a second, per node, all adapters together."
+    )
+    host_memory_gib: Amount = Field(1024.0, description="Main memory of one node, for offload.")
+    host_link_gb_per_s: Amount = Field(25.0, description="Between one device and main memory.")
+
+    @property
+    def devices(self) -> int:
+        return self.nodes * self.devices_per_node
+
+    @property
+    def domain(self) -> int:
+        """Consecutive ranks on one fast link. A job fills whole domains, as 64 of a rack's 72."""
+        limit = self.link_domain or self.devices_per_node
+        return max(size for size in divisors(self.devices) if size <= limit)
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        if self.devices > MAX_DEVICES:
+            raise FieldError(
+                "nodes", f"is {self.nodes:,}, or {self.devices:,} devices; "
+                f"at most {MAX_DEVICES:,} can be planned",
+            )  # fmt: skip
+        return self

@@ -1,0 +1,43 @@
+"""A framework's profile: what it offers, how it stores a parameter, and which rules it adds."""
+
+from typing import Literal
+
+from shardwright.spec.fields import Section
+from shardwright.spec.plan import CpAlgo, Dimension, Recompute, Schedule, Zero
+
+
+class Framework(Section):
+    name: str
+    # The release that the rules were checked against, and whether by running or by reading it.
+    checked: str
+    order: tuple[Dimension, ...]
+    rules: tuple[str, ...] = ()
+
+    dimensions: tuple[Literal["tp", "pp", "cp", "ep", "etp", "sp", "op"], ...]
+    zero: tuple[Zero, ...]
+    cp_algos: tuple[CpAlgo, ...] = ()
+    schedules: tuple[Schedule, ...] = ("1f1b",)
+    recompute: tuple[Recompute, ...] = ("none", "selective", "full")
+    features: tuple[Literal["fp8", "lora", "offload"], ...] = ()
+
+    overlap: bool
+    fused_loss: bool = False
+    # Fused norms and activations keep only their input; eager PyTorch keeps each step's.
+    fused_kernels: bool = True
+    # Under sp, a matmul keeps its input's shard and gathers it again for the backward pass.
+    regathers: bool = True
+    # With overlap on, tp's collectives run in pieces behind their matmuls.
+    overlaps_tp: bool = False
+    etp_follows_tp: bool = False
+    vocab_multiple: int = 1
+    # Whether layers that divide evenly are split evenly, or by cost with the head counted.
+    even_stages: bool = True
+    # Under zero 3 with a pipeline, weights stay gathered for the whole step.
+    pipeline_keeps_weights: bool = False
+
+    # With fp32 weights there is no master copy, and each use casts them.
+    fp32_weights: bool = False
+    # The precisions under which gradients accumulate in fp32 by default.
+    fp32_gradients: tuple[str, ...] = ()
+    # The optimizer holds its own fp32 copy of 16-bit gradients.
+    copies_gradients: bool = False

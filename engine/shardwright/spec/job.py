@@ -1,0 +1,47 @@
+"""A job: a model, a cluster, a training set-up and what the user has fixed."""
+
+from dataclasses import dataclass, field
+
+from shardwright.core.units import DTYPE_BYTES
+from shardwright.spec.cluster import Cluster
+from shardwright.spec.constants import Constants
+from shardwright.spec.framework import Framework
+from shardwright.spec.model import Model
+from shardwright.spec.plan import PlanSection
+from shardwright.spec.search import SearchSection
+from shardwright.spec.sharding import ShardingSection
+from shardwright.spec.training import Training
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    cluster: Cluster
+    training: Training
+    framework: Framework
+    search: SearchSection = field(default_factory=SearchSection)
+    plan: PlanSection | None = None
+    sharding: ShardingSection = field(default_factory=ShardingSection)
+    constants: Constants = field(default_factory=Constants)
+
+    @property
+    def overlap(self) -> bool:
+        chosen = self.training.overlap
+        return self.framework.overlap if chosen is None else chosen
+
+    @property
+    def fused_loss(self) -> bool:
+        chosen = self.training.fused_loss
+        return self.framework.fused_loss if chosen is None else chosen
+
+    @property
+    def activation_bytes(self) -> float:
+        """Under fp8 only the matmuls' inputs are narrower than this."""
+        return 4.0 if self.training.precision == "fp32" else 2.0
+
+    @property
+    def gradient_bytes(self) -> float:
+        if self.training.grad_dtype:
+            return DTYPE_BYTES[self.training.grad_dtype]
+        wide = self.training.precision in self.framework.fp32_gradients
+        return 4.0 if wide else self.activation_bytes

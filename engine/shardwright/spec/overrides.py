@@ -1,0 +1,94 @@
+"""Dotted keys into a job document, as `--set`, fixes and the window's forms use them."""
+
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from typing import Any
+
+from shardwright.core.documents import Document, parse
+from shardwright.core.errors import InputError
+from shardwright.spec.plan import KEY_ALIASES
+
+# A name here is short for a mapping with `from`.
+_PRESET_KEYS = (("model",), ("cluster", "device"))
+# Below these, keys are the user's own names and keep their spelling.
+_NAMED_BY_USER = (("mesh",), ("sharding", "rules"), ("sharding", "pins"))
+
+
+def canonical_key(parents: tuple[str, ...], key: Any) -> str:
+    if parents in _NAMED_BY_USER:
+        return str(key)
+    word = str(key).strip().lower().replace("-", "_").replace(" ", "_")
+    return KEY_ALIASES.get(word, word) if len(parents) == 1 else word
+
+
+def canonical(document: Mapping[Any, Any], parents: tuple[str, ...] = ()) -> Document:
+    """A copy with every key in its one spelling."""
+    result: Document = {}
+    for spelt, value in document.items():
+        key = canonical_key(parents, spelt)
+        if key in result:
+            field = ".".join((*parents, key))
+            raise InputError(f"{field} is given twice, once as {spelt}; remove one", field)
+        nested = isinstance(value, Mapping)
+        result[key] = canonical(value, (*parents, key)) if nested else deepcopy(value)
+    return result
+
+
+def parse_overrides(settings: Iterable[str]) -> dict[str, Any]:
+    """Read `KEY=VALUE` words, each value as YAML."""
+    overrides: dict[str, Any] = {}
+    for setting in settings:
+        key, equals, text = setting.partition("=")
+        if not equals or not all(part.strip() for part in key.split(".")):
+            raise InputError(f"--set {setting}: expected KEY=VALUE, such as plan.tp=8")
+        overrides.pop(key, None)  # The last one given is applied last.
+        overrides[key] = parse(text, f"--set {setting}")
+    return overrides
+
+
+def with_overrides(document: Document, overrides: Mapping[str, Any]) -> Document:
+    """A copy with each dotted key set. None removes a key, which restores its default."""
+    result = canonical(document)
+    for dotted, value in overrides.items():
+        path = _path(dotted)
+        if value is None and value_at(result, ".".join(path[:-1]) or path[0]) is None:
+            continue
+        section = _descend(result, path)
+        if value is None and "from" not in section:
+            section.pop(path[-1], None)
+        else:
+            section[path[-1]] = canonical(value, path) if isinstance(value, Mapping) else value
+    return result
+
+
+def value_at(document: Document, dotted: str) -> Any:
+    """What the document itself says for a dotted key, or None."""
+    value: Any = document
+    for key in _path(dotted):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _path(dotted: str) -> tuple[str, ...]:
+    path: tuple[str, ...] = ()
+    parts = dotted.split(".")
+    for index, part in enumerate(parts):
+        if path in _NAMED_BY_USER:  # An operator's name holds a dot.
+            return (*path, ".".join(parts[index:]))
+        path = (*path, canonical_key(path, part))
+    return path
+
+
+def _descend(document: Document, path: tuple[str, ...]) -> Document:
+    section = document
+    for depth, key in enumerate(path[:-1], start=1):
+        inner = section.get(key)
+        if inner is None:
+            inner = section[key] = {}
+        elif isinstance(inner, str) and path[:depth] in _PRESET_KEYS:
+            inner = section[key] = {"from": inner}
+        elif not isinstance(inner, dict):
+            field = ".".join(path[:depth])
+            raise InputError(f"{'.'.join(path)} cannot be set, since {field} is {inner!r}", field)
+        section = inner
+    return section

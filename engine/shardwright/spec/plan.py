@@ -1,0 +1,147 @@
+"""A plan: as a user writes it, with keys left out, and complete."""
+
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from shardwright.spec.fields import AnyCase, Binary, Count, CountOrZero, Listed, Section
+
+CpAlgo = Literal["ring", "ulysses", "all_gather", "hybrid"]
+Recompute = Literal["none", "selective", "full"]
+Schedule = Literal["1f1b", "interleaved", "gpipe"]
+Dimension = Literal["tp", "cp", "dp", "pp"]
+
+MAX_DEGREE = 2**22
+MAX_STAGES = 1024
+MAX_CHUNKS_PER_STAGE = 128
+
+# What MindFormers, Megatron and torchtitan call the same things.
+KEY_ALIASES = {"mp": "tp", "mbs": "micro_batch", "mb": "micro_batches", "gbs": "global_batch"}
+_CP_ALIASES = {
+    "colossalai_cp": "ring",
+    "ulysses_cp": "ulysses",
+    "hybrid_cp": "hybrid",
+    "p2p": "ring",
+    "a2a": "ulysses",
+    "a2a+p2p": "hybrid",
+    "allgather": "all_gather",
+}
+
+
+def _alias(names: dict[Any, str]) -> BeforeValidator:
+    return BeforeValidator(
+        lambda value: names.get(value, value) if isinstance(value, str | bool) else value
+    )
+
+
+def _distinct(order: tuple[str, ...]) -> tuple[str, ...]:
+    if len(set(order)) < len(order):
+        raise ValueError("must name each of tp, cp, dp and pp at most once")
+    return order
+
+
+Degree = Annotated[int, Field(ge=1, le=MAX_DEGREE), Binary]
+Stages = Annotated[int, Field(ge=1, le=MAX_STAGES), Binary]
+Chunks = Annotated[int, Field(ge=1, le=MAX_CHUNKS_PER_STAGE), Binary]
+Zero = Annotated[int, Field(ge=0, le=3), Binary]
+CpAlgoField = Annotated[CpAlgo, _alias(_CP_ALIASES), AnyCase]
+RecomputeField = Annotated[Recompute, _alias({False: "none", "false": "none"}), AnyCase]
+ScheduleField = Annotated[Schedule, AnyCase]
+PerChunk = Annotated[tuple[CountOrZero, ...], Field(min_length=1), Listed]
+Order = Annotated[
+    tuple[Annotated[Dimension, _alias(KEY_ALIASES), AnyCase], ...],
+    AfterValidator(_distinct),
+    Listed,
+]
+
+
+class PlanSection(Section):
+    """The `plan` section. None stands for a default that depends on the rest of the job."""
+
+    dp: Degree | None = Field(None, description="Data parallelism: copies of the model.")
+    tp: Degree = Field(1, description="Tensor parallelism: devices that share each matmul.")
+    pp: Stages = Field(1, description="Pipeline parallelism: stages that the layers form.")
+    cp: Degree = Field(1, description="Context parallelism: pieces of each sequence.")
+    ep: Degree = Field(1, description="Expert parallelism: devices that share out the experts.")
+    etp: Degree | None = Field(None, description="Tensor parallelism inside each expert.")
+    sp: bool = Field(False, description="Sequence parallelism: tp also splits norms and sums.")
+    cp_algo: CpAlgoField = Field("ring", description="How attention sees the whole sequence.")
+    ulysses: Degree | None = Field(None, description="The inner, all-to-all degree of hybrid.")
+    vpp: Chunks = Field(1, description="Model chunks per stage; more shrink the bubble.")
+    micro_batch: Count | None = Field(None, description="Sequences in one forward pass.")
+    micro_batches: Count | None = Field(None, description="Forward passes in one step.")
+    zero: Zero = Field(0, description="1 shards optimizer state, 2 gradients too, 3 weights too.")
+    op: Degree | None = Field(None, description="Devices that zero shards over; fewer is HSDP.")
+    reshard_after_forward: bool | None = Field(
+        None, description="Under zero 3, free gathered weights and gather again for backward."
+    )
+    recompute: RecomputeField = Field(
+        "none", description="Repeat attention (selective) or whole layers (full) to save memory."
+    )
+    schedule: ScheduleField | None = Field(None, description="The order of pipeline work.")
+    stage_layers: PerChunk | None = Field(None, description="Layers per chunk, in model order.")
+    stage_recompute: PerChunk | None = Field(None, description="Recomputed layers per chunk.")
+    order: Order | None = Field(None, description="Dimensions from nearest ranks to farthest.")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A value for every dimension. It need not be valid: `check` says whether it is."""
+
+    dp: int
+    tp: int
+    pp: int
+    cp: int
+    ep: int
+    etp: int
+    sp: bool
+    cp_algo: CpAlgo
+    ulysses: int | None
+    vpp: int
+    micro_batch: int
+    zero: int
+    op: int
+    reshard_after_forward: bool
+    recompute: Recompute
+    schedule: Schedule
+    stage_layers: tuple[int, ...]
+    stage_recompute: tuple[int, ...] | None
+    order: tuple[Dimension, ...]
+    global_batch: int
+
+    @property
+    def micro_batches(self) -> int:
+        return max(1, self.global_batch // (self.dp * self.micro_batch))
+
+    def section(self) -> dict[str, Any]:
+        """Every key, as a job's `plan` section."""
+        values = asdict(self)
+        del values["global_batch"]
+        return {key: list(v) if isinstance(v, tuple) else v for key, v in values.items()}
+
+    def words(self) -> list[str]:
+        """The plan in brief, as in ["tp 8", "dp 4", "sp"]; what has no effect is left out."""
+        algo = f"hybrid {self.ulysses}" if self.cp_algo == "hybrid" else self.cp_algo
+        shown = {
+            f"tp {self.tp}": self.tp > 1,
+            f"cp {self.cp} {algo}": self.cp > 1,
+            f"pp {self.pp}": self.pp > 1,
+            f"vpp {self.vpp}": self.vpp > 1,
+            f"dp {self.dp}": True,
+            f"ep {self.ep}": self.ep > 1,
+            f"etp {self.etp}": self.etp > 1,
+            "sp": self.sp and self.tp > 1,
+            f"mbs {self.micro_batch}": True,
+            f"zero {self.zero}": self.zero > 0,
+            f"op {self.op}": self.zero > 0 and self.op != self.dp * self.cp,
+            "gathered": self.zero == 3 and not self.reshard_after_forward,
+            f"recompute {self.recompute}": self.recompute != "none",
+            self.schedule: self.schedule not in ("1f1b", "interleaved"),
+        }
+        return [word for word, matters in shown.items() if matters]
+
+    @property
+    def name(self) -> str:
+        words = (word.replace("recompute ", "").replace(" ", "") for word in self.words())
+        return "-".join(words)

@@ -1,0 +1,100 @@
+"""The `search` section: for each key a value, a list of candidates, or bounds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import Field, GetCoreSchemaHandler, TypeAdapter, ValidationError
+from pydantic_core import core_schema
+
+from shardwright.spec.fields import MAX_COUNT, Count, Listed, Section
+from shardwright.spec.plan import (
+    Chunks,
+    CpAlgoField,
+    Degree,
+    Order,
+    PerChunk,
+    RecomputeField,
+    ScheduleField,
+    Stages,
+    Zero,
+)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The whole numbers that a key may take: those listed, or any within the bounds."""
+
+    values: tuple[int, ...] | None = None
+    low: int = 0
+    high: int = MAX_COUNT
+
+    def among(self, possible: tuple[int, ...] | range) -> tuple[int, ...]:
+        """Listed values are kept even if impossible, so that a rule can say why they fail."""
+        return self.values or tuple(value for value in possible if self.low <= value <= self.high)
+
+    @classmethod
+    def parse(cls, raw: Any, number: TypeAdapter[int]) -> Self:
+        try:
+            if isinstance(raw, Mapping) and raw and set(raw) <= {"min", "max"}:
+                bounds = {key: number.validate_python(value) for key, value in raw.items()}
+                low, high = bounds.get("min", 0), bounds.get("max", MAX_COUNT)
+                if low > high:
+                    raise ValueError("its min must not be above its max")
+                return cls(None, low, high)
+            if isinstance(raw, str):
+                raw = raw.replace(",", " ").split()
+            listed = raw if isinstance(raw, list | tuple) else [raw]
+            if not listed:
+                raise ValueError("must list at least one value")
+            return cls(tuple(sorted({number.validate_python(value) for value in listed})))
+        except ValidationError as error:
+            context = error.errors()[0].get("ctx", {})
+            if "ge" in context or "le" in context:
+                word, key = ("least", "ge") if "ge" in context else ("most", "le")
+                raise ValueError(f"must be at {word} {context[key]:,}") from None
+            raise ValueError("must be a number, a list of numbers or {min, max}") from None
+
+
+@dataclass(frozen=True)
+class _Of:
+    """Validates a Choice's numbers as the plan's field of the same name would."""
+
+    number: Any
+
+    def __get_pydantic_core_schema__(
+        self, source: Any, handler: GetCoreSchemaHandler
+    ) -> core_schema.CoreSchema:
+        number: TypeAdapter[int] = TypeAdapter(self.number)
+        return core_schema.no_info_plain_validator_function(lambda raw: Choice.parse(raw, number))
+
+
+_Degrees = Annotated[Choice | None, _Of(Degree)]
+_Counts = Annotated[Choice | None, _Of(Count)]
+_Some = Field(min_length=1)
+
+
+class SearchSection(Section):
+    """None means: search within the default bounds."""
+
+    dp: _Degrees = None
+    tp: _Degrees = None
+    pp: Annotated[Choice | None, _Of(Stages)] = None
+    cp: _Degrees = None
+    ep: _Degrees = None
+    etp: _Degrees = None
+    sp: Annotated[tuple[bool, ...], _Some, Listed] | None = None
+    cp_algo: Annotated[tuple[CpAlgoField, ...], _Some, Listed] | None = None
+    ulysses: _Degrees = None
+    vpp: Annotated[Choice | None, _Of(Chunks)] = None
+    micro_batch: _Counts = None
+    micro_batches: _Counts = None
+    global_batch: _Counts = None
+    zero: Annotated[Choice | None, _Of(Zero)] = None
+    op: _Degrees = None
+    reshard_after_forward: Annotated[tuple[bool, ...], _Some, Listed] | None = None
+    recompute: Annotated[tuple[RecomputeField, ...], _Some, Listed] | None = None
+    schedule: Annotated[tuple[ScheduleField, ...], _Some, Listed] | None = None
+    stage_layers: PerChunk | None = None
+    stage_recompute: PerChunk | None = None
+    order: Order | None = None

@@ -1,0 +1,12 @@
+name: A100 80 GB
+tflops: 312
+fp32_tflops: 156
+memory_gib: 80
+memory_gb_per_s: 2039
+devices_per_node: 8
+link_gb_per_s: 300
+network_gbit_per_s: 1600
+host_link_gb_per_s: 25
+matmul_efficiency: 0.84
+attention_efficiency: 0.64
+link_efficiency: 0.77

@@ -1,0 +1,13 @@
+name: Ascend 910B 64 GB
+tflops: 320
+memory_gib: 64
+memory_gb_per_s: 1600
+devices_per_node: 8
+link_gb_per_s: 196
+network_gbit_per_s: 1600
+host_link_gb_per_s: 25
+matmul_efficiency: 0.75
+attention_efficiency: 0.5
+link_efficiency: 0.75
+link_topology: mesh
+caveat: Sources disagree on the Ascend 910B: 280, 320 or 376 TFLOP/s.

@@ -1,0 +1,14 @@
+name: H200 141 GB
+tflops: 989
+fp8_tflops: 1979
+fp32_tflops: 494
+memory_gib: 140
+memory_gb_per_s: 4800
+devices_per_node: 8
+link_gb_per_s: 450
+network_gbit_per_s: 3200
+host_link_gb_per_s: 50
+matmul_efficiency: 0.74
+attention_efficiency: 0.58
+link_efficiency: 0.76
+switch_reduces: true

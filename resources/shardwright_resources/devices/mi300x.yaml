@@ -1,0 +1,15 @@
+name: MI300X 192 GB
+tflops: 1300
+fp8_tflops: 2610
+fp32_tflops: 654
+memory_gib: 192
+memory_gb_per_s: 5300
+devices_per_node: 8
+link_gb_per_s: 448
+network_gbit_per_s: 3200
+host_link_gb_per_s: 50
+matmul_efficiency: 0.5
+attention_efficiency: 0.3
+link_efficiency: 0.72
+link_topology: mesh
+caveat: The MI300X network is assumed to be 8 × 400 Gbit/s a node.

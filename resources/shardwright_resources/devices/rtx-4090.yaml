@@ -1,0 +1,15 @@
+name: RTX 4090 24 GB
+tflops: 165
+fp32_tflops: 83
+memory_gib: 24
+memory_gb_per_s: 1008
+devices_per_node: 8
+link_gb_per_s: 31
+network_gbit_per_s: 25
+host_link_gb_per_s: 25
+matmul_efficiency: 0.95
+attention_efficiency: 0.8
+link_efficiency: 0.7
+p2p: false
+host_memory_gib: 128
+caveat: The RTX 4090 network is assumed to be 25 Gbit/s a node.
