@@ -50,10 +50,14 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class Edge:
-    """Parallel edges add up. An alias or an identity tie is an edge with infinite entries."""
+    """Parallel edges add up. An alias or an identity tie is an edge with infinite entries.
+
+    `alias` only changes how an evaluation reports such an entry: by that name, and at no cost.
+    """
 
     nodes: tuple[int, int]
     cost: Table
+    alias: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,45 @@
+"""The first objective of `minimize_departures`, stated as a problem of its own."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shardwright.core.arrays import Floats
+from shardwright.solver.problem import Edge, EdgeMemory, NodeMemory, Problem
+
+
+def fewest_departures(problem: Problem) -> Problem:
+    """Allows the same choices, and costs their departures."""
+    nodes = tuple(
+        replace(
+            node,
+            compute=_forbidding(node.compute + node.communication),
+            communication=np.zeros(node.strategy_count)
+            if node.departure is None
+            else node.departure,
+        )
+        for node in problem.nodes
+    )
+    edges = tuple(
+        Edge(edge.nodes, replace(edge.cost, values=_forbidding(edge.cost.values)))
+        for edge in problem.edges
+    )
+    # The ceiling becomes rows: the cost alone (the last), and the cost plus each soft row's excess.
+    ceiling = np.inf if problem.max_cost is None else problem.max_cost
+    row_count, coeff = len(problem.budgets), problem.overbudget_coeff
+    if coeff is None:
+        budgets, cost_weights = problem.budgets, np.append(np.zeros(row_count), 1.0)
+    else:
+        budgets = ceiling + coeff * problem.budgets if coeff else np.full(row_count, np.inf)
+        cost_weights = np.ones(row_count + 1)
+    memory = [replace(t, weights=np.append(t.weights * (coeff or 1), 0.0)) for t in problem.memory]
+    if problem.max_cost is not None:
+        for index, node in enumerate(problem.nodes):
+            memory.append(NodeMemory(index, node.compute + node.communication, cost_weights))
+        memory += [EdgeMemory(edge.nodes, edge.cost, cost_weights) for edge in problem.edges]
+    budgets = np.append(budgets, ceiling)
+    return Problem(nodes, edges, tuple(memory), budgets, max_departures=problem.max_departures)
+
+
+def _forbidding(cost: Floats) -> Floats:
+    return np.where(np.isfinite(cost), 0.0, np.inf)

@@ -1,0 +1,143 @@
+"""What any choice costs and which rules it breaks. Shares no code with the search, on purpose."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from shardwright.core.arrays import Floats, Numbers
+from shardwright.solver.problem import NodeMemory, Problem
+
+Violation: TypeAlias = Literal[
+    "alias", "follower", "infinite_cost", "memory", "max_departures", "max_cost"
+]
+
+# A sum may pass its limit by this share, since its last digits depend on the order of adding.
+ROUNDING = 1e-13
+
+
+@dataclass(frozen=True)
+class LowerBounds:
+    """Each part with every term at its own least value, so no choice is below it."""
+
+    compute: float
+    communication: float
+    resharding: float
+    overbudget: float
+    peak_memory: float
+
+    @property
+    def objective(self) -> float:
+        return self.compute + self.communication + self.resharding + self.overbudget
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    compute: float
+    communication: float
+    resharding: float
+    overbudget: float
+    row_memory: Floats
+    departures: float
+    violations: tuple[Violation, ...]
+    lower_bound: LowerBounds
+
+    @property
+    def objective(self) -> float:
+        return self.compute + self.communication + self.resharding + self.overbudget
+
+    @property
+    def peak_memory(self) -> float:
+        return float(self.row_memory.max(initial=0.0))
+
+
+def evaluate(problem: Problem, choice: Sequence[int]) -> Evaluation:
+    """`choice` holds one strategy index per node."""
+    _check_choice(problem, choice)
+    chosen = list(zip(problem.nodes, choice, strict=True))
+    compute = math.fsum(node.compute[index] for node, index in chosen)
+    communication = math.fsum(node.communication[index] for node, index in chosen)
+    departures = math.fsum(n.departure[index] for n, index in chosen if n.departure is not None)
+
+    resharding, alias_broken = 0.0, False
+    for edge in problem.edges:
+        cost = edge.cost.at(choice[edge.nodes[0]], choice[edge.nodes[1]])
+        if edge.alias and cost == math.inf:
+            alias_broken = True
+        else:
+            resharding += cost
+
+    sizes = [
+        float(term.size[choice[term.node]])
+        if isinstance(term, NodeMemory)
+        else term.size.at(choice[term.nodes[0]], choice[term.nodes[1]])
+        for term in problem.memory
+    ]
+    row_memory = _row_memory(problem, sizes)
+    overbudget = _overbudget(problem, row_memory)
+    objective = compute + communication + resharding + overbudget
+
+    hard_budgets = problem.budgets if problem.overbudget_coeff is None else None
+    broken: dict[Violation, bool] = {
+        "alias": alias_broken,
+        "follower": any(n.follows is not None and choice[n.follows] != i for n, i in chosen),
+        "infinite_cost": objective == math.inf,
+        "memory": math.inf in sizes or _exceeds(row_memory, hard_budgets),
+        "max_departures": _exceeds(departures, problem.max_departures),
+        "max_cost": _exceeds(objective, problem.max_cost),
+    }
+    return Evaluation(
+        compute=compute,
+        communication=communication,
+        resharding=resharding,
+        overbudget=overbudget,
+        row_memory=row_memory,
+        departures=departures,
+        violations=tuple(name for name, is_broken in broken.items() if is_broken),
+        lower_bound=lower_bounds(problem),
+    )
+
+
+def lower_bounds(problem: Problem) -> LowerBounds:
+    sizes = [
+        float((term.size if isinstance(term, NodeMemory) else term.size.values).min())
+        for term in problem.memory
+    ]
+    row_memory = _row_memory(problem, sizes)
+    return LowerBounds(
+        compute=math.fsum(node.compute.min() for node in problem.nodes),
+        communication=math.fsum(node.communication.min() for node in problem.nodes),
+        resharding=math.fsum(edge.cost.values.min() for edge in problem.edges),
+        overbudget=_overbudget(problem, row_memory),
+        peak_memory=float(row_memory.max(initial=0.0)),
+    )
+
+
+def _check_choice(problem: Problem, choice: Sequence[int]) -> None:
+    if len(choice) != len(problem.nodes):
+        raise ValueError(f"the choice has {len(choice)} entries for {len(problem.nodes)} nodes")
+    for node, index in zip(problem.nodes, choice, strict=True):
+        if not 0 <= index < node.strategy_count:
+            raise ValueError(f"{node.name} has no strategy {index}, of {node.strategy_count}")
+
+
+def _row_memory(problem: Problem, sizes: list[float]) -> Floats:
+    total = np.zeros(len(problem.budgets))
+    for term, size in zip(problem.memory, sizes, strict=True):
+        live = term.weights != 0
+        total[live] += term.weights[live] * size
+    return total
+
+
+def _overbudget(problem: Problem, row_memory: Floats) -> float:
+    if not problem.overbudget_coeff:
+        return 0.0
+    limited = np.isfinite(problem.budgets)
+    excess = row_memory[limited] - problem.budgets[limited]
+    return problem.overbudget_coeff * float(excess.max(initial=0.0))
+
+
+def _exceeds(value: Numbers, limit: Numbers | None) -> bool:
+    return limit is not None and bool(np.any(value > limit + ROUNDING * abs(limit)))

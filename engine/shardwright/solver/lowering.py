@@ -1,0 +1,96 @@
+"""From a problem to a graph: followers join their leaders, and only rows that can bind remain."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import networkx as nx
+import numpy as np
+
+from shardwright.core.arrays import Floats, Ints
+from shardwright.solver.evaluation import ROUNDING
+from shardwright.solver.graph import Factor, Graph, merged
+from shardwright.solver.problem import NodeMemory, Problem, Table
+
+
+def lower(problem: Problem) -> Graph:
+    """The rows are the memory rows, then the departures."""
+    variable_of, strategies = _variables(problem)
+    allowed_departures = np.inf if problem.max_departures is None else problem.max_departures
+    limits = np.append(problem.budgets, allowed_departures)
+    soft = np.append(np.full(len(problem.budgets), problem.overbudget_coeff is not None), False)
+    limited = np.isfinite(limits)
+    limits = np.where(limited, limits, 0.0)
+    # Wider than the evaluation's allowance, so that the search never rules out what it accepts.
+    limits = limits + np.where(soft, 0.0, 2 * ROUNDING * np.abs(limits))
+    scale = np.where(soft, problem.overbudget_coeff or 0.0, 1.0) * limited
+    factors = merged(_factors(problem, variable_of, scale))
+    return without_idle_rows(Graph(variable_of, strategies, factors, limits * scale, soft))
+
+
+def without_idle_rows(graph: Graph) -> Graph:
+    """Drops each row that no choice fills, or that another row always fills sooner."""
+    rows = np.flatnonzero(graph.most_use() > graph.limits).tolist()
+    if len(rows) > 1 and all(factor.sizes.min(initial=0.0) >= 0 for factor in graph.factors):
+        weights = np.concatenate([factor.weights for factor in graph.factors])
+        for row in list(rows):
+            tighter = (
+                np.all(weights[:, rows] >= weights[:, [row]], axis=0)
+                & (graph.limits[rows] <= graph.limits[row])
+                & (graph.soft[rows] == graph.soft[row])
+            )
+            if tighter.sum() > 1:  # the row counts itself
+                rows.remove(row)
+    factors = []
+    for factor in graph.factors:
+        weights = factor.weights[:, rows]
+        used = weights.any(axis=1)
+        factors.append(replace(factor, sizes=factor.sizes[used], weights=weights[used]))
+    return replace(graph, factors=tuple(factors), limits=graph.limits[rows], soft=graph.soft[rows])
+
+
+def _variables(problem: Problem) -> tuple[Ints, tuple[Ints, ...]]:
+    ties: nx.Graph[int] = nx.empty_graph(len(problem.nodes))
+    ties.add_edges_from(
+        (i, n.follows) for i, n in enumerate(problem.nodes) if n.follows is not None
+    )
+    variable_of = np.empty(len(problem.nodes), dtype=np.int64)
+    strategies = []
+    for variable, nodes in enumerate(sorted(map(sorted, nx.connected_components(ties)))):
+        variable_of[nodes] = variable
+        strategies.append(np.arange(problem.nodes[nodes[0]].strategy_count))
+    return variable_of, tuple(strategies)
+
+
+def _factors(problem: Problem, variable_of: Ints, scale: Floats) -> Iterator[Factor]:
+    def costing(nodes: tuple[int, ...], table: Floats | Table) -> Factor:
+        values = np.asarray(table.values if isinstance(table, Table) else table, dtype=np.float64)
+        maps = (table.rows, table.columns) if isinstance(table, Table) else (None,)
+        classes = tuple(
+            np.arange(size) if given is None else given.astype(np.int64)
+            for given, size in zip(maps, values.shape, strict=True)
+        )
+        scope = tuple(int(variable_of[node]) for node in nodes)
+        return Factor(
+            scope, classes, values, np.empty((0, *values.shape)), np.empty((0, len(scale)))
+        )
+
+    def using(nodes: tuple[int, ...], table: Floats | Table, weights: Floats) -> Factor:
+        factor = costing(nodes, table)
+        finite = np.isfinite(factor.cost)
+        return replace(
+            factor,
+            cost=np.where(finite, 0.0, np.inf),
+            sizes=np.where(finite, factor.cost, 0.0)[None],
+            weights=(weights * scale)[None],
+        )
+
+    departure_row = np.append(np.zeros(len(problem.budgets)), 1.0)
+    for index, node in enumerate(problem.nodes):
+        yield costing((index,), node.compute + node.communication)
+        if node.departure is not None:
+            yield using((index,), node.departure, departure_row)
+    for edge in problem.edges:
+        yield costing(edge.nodes, edge.cost)
+    for term in problem.memory:
+        nodes = (term.node,) if isinstance(term, NodeMemory) else term.nodes
+        yield using(nodes, term.size, np.append(term.weights, 0.0))
