@@ -35,6 +35,15 @@ class LinearAttention(Section):
     value_dim: Count
     conv: Count = 4
 
+    @model_validator(mode="after")
+    def _check_heads(self) -> Self:
+        if self.value_heads % self.key_heads:
+            raise FieldError(
+                "key_heads",
+                f"is {self.key_heads}, but must divide the {self.value_heads} value heads",
+            )
+        return self
+
 
 class Mamba(Section):
     """A Mamba-2 layer."""
@@ -47,6 +56,12 @@ class Mamba(Section):
     chunk: Count = 128
     conv_bias: bool = True
     bias: bool = False
+
+    @model_validator(mode="after")
+    def _check_groups(self) -> Self:
+        if self.heads % self.groups:
+            raise FieldError("groups", f"is {self.groups}, but must divide the {self.heads} heads")
+        return self
 
 
 def _width_per_head(data: dict[str, Any]) -> int:

@@ -1,0 +1,55 @@
+"""How each `model_type` is read, from one YAML file per type."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from shardwright.core.documents import read_document
+
+_FOLDER = Path(str(files("shardwright_resources"))) / "architectures"
+_COMMON = "_common"
+
+
+@dataclass(frozen=True)
+class Family:
+    # Model keys: those that a config key gives, and those that the type alone decides.
+    keys: Mapping[str, str] = field(default_factory=dict)
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+    # Config keys: what an absent one means, and its other names. Without a default it is required.
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    spellings: Mapping[str, list[str]] = field(default_factory=dict)
+    # Config keys that add something which is not modelled, when set.
+    refused: Mapping[str, str] = field(default_factory=dict)
+    dropout: tuple[str, ...] = ()
+    # What a table cannot say, as names of functions in `adapters.ADAPTERS`.
+    adapters: tuple[str, ...] = ()
+    # Of a multimodal type: the type of its `text_config`, where that names none.
+    text: str | None = None
+
+
+@cache
+def model_types() -> tuple[str, ...]:
+    """Files that start with an underscore are only there for others to be `like`."""
+    return tuple(sorted(path.stem for path in _FOLDER.glob("[!_]*.yaml")))
+
+
+@cache
+def family(model_type: str) -> Family:
+    """A file states only how it differs from the one it is `like`. Lists replace, tables merge."""
+    row = read_document(_FOLDER / f"{model_type}.yaml")
+    parent = Family() if model_type == _COMMON else family(row.pop("like", _COMMON))
+    decided = {*row.get("keys", ()), *row.get("fixed", ())}
+    parent = replace(
+        parent,
+        keys={key: value for key, value in parent.keys.items() if key not in decided},
+        fixed={key: value for key, value in parent.fixed.items() if key not in decided},
+    )
+    for name, value in row.items():
+        if isinstance(value, dict):
+            row[name] = {**getattr(parent, name), **value}
+        elif isinstance(value, list):
+            row[name] = tuple(value)
+    return replace(parent, **row)

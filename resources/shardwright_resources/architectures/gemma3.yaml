@@ -1,0 +1,1 @@
+text: gemma3_text

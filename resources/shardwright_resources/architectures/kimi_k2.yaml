@@ -1,0 +1,1 @@
+like: deepseek_v3

@@ -1,0 +1,1 @@
+text: llama4_text

@@ -1,0 +1,1 @@
+text: qwen3_5_text

@@ -1,0 +1,14 @@
+like: qwen3_5_text
+keys:
+  ffn: moe_intermediate_size  # No layer is dense.
+  experts: num_experts
+  top_k: num_experts_per_tok
+  expert_ffn: moe_intermediate_size
+  shared_ffn: shared_expert_intermediate_size
+fixed: {shared_gate: true}
+defaults:
+  num_key_value_heads: 2
+  num_experts: 256
+  num_experts_per_tok: 8
+  moe_intermediate_size: 512
+  shared_expert_intermediate_size: 512

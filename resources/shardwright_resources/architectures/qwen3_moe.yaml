@@ -1,0 +1,12 @@
+like: qwen3
+keys: {experts: num_experts, top_k: num_experts_per_tok, expert_ffn: moe_intermediate_size}
+defaults:
+  num_key_value_heads: 4
+  head_dim: null
+  intermediate_size: 6144
+  num_experts: 128
+  num_experts_per_tok: 8
+  moe_intermediate_size: 768
+  decoder_sparse_step: 1
+spellings: {num_experts: [num_local_experts]}
+adapters: [window_everywhere_if_enabled, experts_by_step]
