@@ -1,0 +1,14 @@
+name: DeepSeek-V2-Lite
+layers: 27
+hidden: 2048
+heads: 16
+head_dim: 128
+ffn: 10944
+vocab: 102400
+experts: 64
+top_k: 6
+expert_ffn: 1408
+shared_ffn: 2816
+dense_layers: 1
+kv_rank: 512
+rope_dim: 64

@@ -1,0 +1,15 @@
+name: GLM-4.5-Air
+layers: 46
+hidden: 4096
+heads: 96
+kv_heads: 8
+head_dim: 128
+ffn: 10944
+vocab: 151552
+mtp_layers: 1
+experts: 128
+top_k: 8
+expert_ffn: 1408
+shared_ffn: 1408
+dense_layers: 1
+qkv_bias: true

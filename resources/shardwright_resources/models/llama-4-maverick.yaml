@@ -1,0 +1,16 @@
+name: Llama 4 Maverick
+layers: 48
+hidden: 5120
+heads: 40
+kv_heads: 8
+head_dim: 128
+ffn: 16384
+vocab: 202048
+experts: 128
+top_k: 1
+expert_ffn: 8192
+shared_ffn: 8192
+mixers: [chunked, chunked, chunked, attention]
+mlps: [dense, experts]
+chunk: 8192
+left_out: [vision tower]

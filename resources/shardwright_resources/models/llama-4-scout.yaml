@@ -1,0 +1,15 @@
+name: Llama 4 Scout
+layers: 48
+hidden: 5120
+heads: 40
+kv_heads: 8
+head_dim: 128
+ffn: 16384
+vocab: 202048
+experts: 16
+top_k: 1
+expert_ffn: 8192
+shared_ffn: 8192
+mixers: [chunked, chunked, chunked, attention]
+chunk: 8192
+left_out: [vision tower]

@@ -1,0 +1,9 @@
+name: Mistral 7B v0.1
+layers: 32
+hidden: 4096
+heads: 32
+kv_heads: 8
+head_dim: 128
+ffn: 14336
+vocab: 32000
+window: 4096

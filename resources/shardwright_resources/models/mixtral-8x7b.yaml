@@ -1,0 +1,11 @@
+name: Mixtral 8x7B
+layers: 32
+hidden: 4096
+heads: 32
+kv_heads: 8
+head_dim: 128
+ffn: 14336
+vocab: 32000
+experts: 8
+top_k: 2
+expert_ffn: 14336

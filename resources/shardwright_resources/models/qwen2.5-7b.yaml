@@ -1,0 +1,9 @@
+name: Qwen2.5 7B
+layers: 28
+hidden: 3584
+heads: 28
+kv_heads: 4
+head_dim: 128
+ffn: 18944
+vocab: 152064
+qkv_bias: true

@@ -1,0 +1,12 @@
+name: Qwen3 235B-A22B
+layers: 94
+hidden: 4096
+heads: 64
+kv_heads: 4
+head_dim: 128
+ffn: 12288
+vocab: 151936
+experts: 128
+top_k: 8
+expert_ffn: 1536
+qk_norm: head

@@ -1,0 +1,12 @@
+name: Qwen3 30B-A3B
+layers: 48
+hidden: 2048
+heads: 32
+kv_heads: 4
+head_dim: 128
+ffn: 6144
+vocab: 151936
+experts: 128
+top_k: 8
+expert_ffn: 768
+qk_norm: head
