@@ -21,7 +21,6 @@ class Elimination:
     """One pass over the schedule. `bound` is the least cost plus priced excess of any choice."""
 
     def __init__(self, graph: Graph, buckets: list[Bucket], prices: Floats, clock: Clock) -> None:
-        self.prices = prices
         self._graph = graph
         self._buckets = buckets
         self._clock = clock

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shardwright.core.arrays import Floats, Ints, Mask
+from shardwright.core.arrays import Floats, Ints, Mask, Numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,10 @@ class Factor:
 
     def entry(self, options: Sequence[int]) -> tuple[int, ...]:
         return tuple(c[options[v]] for v, c in zip(self.scope, self.classes, strict=True))
+
+    def sizes_at(self, entries: tuple[Numbers, ...]) -> Floats:
+        index: tuple[Numbers, ...] = (slice(None), *entries)
+        return self.sizes[index]
 
     def use(self, amounts: Floats) -> Floats:
         """Every entry's use of the rows, weighted by `amounts` and added up."""
@@ -61,7 +65,7 @@ class Graph:
             entry = factor.entry(options)
             cost += float(factor.cost[entry])
             if len(factor.sizes):
-                excess += factor.sizes[:, *entry] @ factor.weights
+                excess += factor.sizes_at(entry) @ factor.weights
         return cost, excess
 
     def most_use(self) -> Floats:
@@ -85,7 +89,7 @@ class Graph:
         alive = [mask.copy() for mask in keep[:count]]
         for factor, mask in zip(self.factors[count:], keep[count:], strict=True):
             for axis, variable in enumerate(factor.scope):
-                alive[variable] &= mask.any(axis=1 - axis)[factor.classes[axis]]
+                alive[variable] &= np.take(mask.any(axis=1 - axis), factor.classes[axis])
         if not all(mask.any() for mask in alive):
             return None
         factors = (
@@ -137,7 +141,7 @@ def _simplest(factor: Factor) -> Factor:
         return factor
     cost = factor.cost[entries]
     options = np.arange(len(cost))
-    return Factor((variable,), (options,), cost, factor.sizes[:, *entries], factor.weights)
+    return Factor((variable,), (options,), cost, factor.sizes_at(entries), factor.weights)
 
 
 def _added(factors: list[Factor]) -> Factor:
@@ -151,7 +155,7 @@ def _added(factors: list[Factor]) -> Factor:
     for factor in factors:
         entries = np.ix_(*(c[m] for c, (m, _) in zip(factor.classes, axes, strict=True)))
         costs.append(factor.cost[entries])
-        sizes.append(factor.sizes[:, *entries])
+        sizes.append(factor.sizes_at(entries))
     return Factor(
         scope,
         tuple(groups for _, groups in axes),

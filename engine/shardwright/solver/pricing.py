@@ -15,7 +15,7 @@ PIVOT_TOLERANCE = 1e-11
 
 
 class Pricing:
-    """Each answer caps the bound at `cost + prices @ excess`; the best prices lie under all caps."""
+    """Each answer caps the bound at `cost + prices @ excess`; this finds the caps' peak."""
 
     def __init__(self, graph: Graph, prices: Floats, cost_scale: float) -> None:
         self._graph = graph
@@ -48,12 +48,8 @@ class Pricing:
         if point[1:].sum() > 0.999 * self._reach and self._reach < DEAREST:
             self._reach = min(DEAREST, 8 * self._reach)
             promise = np.inf
-        return admissible(self._graph, point[1:] * self._unit), promise
-
-
-def admissible(graph: Graph, prices: Floats) -> Floats:
-    prices = np.maximum(prices, 0.0)
-    return np.where(graph.soft, prices / max(1.0, prices[graph.soft].sum()), prices)
+        prices = np.maximum(point[1:] * self._unit, 0.0)
+        return np.where(soft, prices / max(1.0, prices[soft].sum()), prices), promise
 
 
 def _maximise_first(matrix: Floats, limits: Floats) -> Floats:
