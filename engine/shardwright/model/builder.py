@@ -162,10 +162,10 @@ class Builder:
         for x, uses in self._uses(block).items():
             if len(uses) > 1 and operators[x.producer].kind is not Kind.FORK:
                 label = "input" if x.producer == STREAM else f"{operators[x.producer].label}_out"
-                fork = self.share(label, x)
+                shared = self.share(label, x)
                 for name, position in uses:
                     inputs = list(operators[name].inputs)
-                    inputs[position] = fork
+                    inputs[position] = shared
                     operators[name] = replace(operators[name], inputs=tuple(inputs))
         uses_of = self._uses(block)
 

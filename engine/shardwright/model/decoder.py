@@ -35,7 +35,8 @@ def build_graph(model: Model, lora: Lora | None = None, fused: bool = True) -> G
     g.end(None)
     if model.mtp_layers:
         g.begin(Block("mtp", model.mtp_layers, "last", in_model=False))
-        _head(g, _layer(g, _next_token_merge(g), kinds[-1]), "head.logits_weight")
+        owner = _TABLE if model.tied else "head.logits_weight"
+        _head(g, _layer(g, _next_token_merge(g), kinds[-1]), owner)
         g.end(None)
     return g.graph([names[kind] for kind in kinds])
 

@@ -152,7 +152,7 @@ class Graph:
     @cached_property
     def _consumers(self) -> dict[str, tuple[Edge, ...]]:
         return {
-            name: tuple(edge for _, _, edge in self.network.out_edges(name, data="edge"))
+            name: tuple(data["edge"] for _, _, data in self.network.out_edges(name, data=True))
             for name in self.operators
         }
 

@@ -175,6 +175,8 @@ class Model(Section):
                 raise FieldError("kv_rank", f"is missing, and {key} means latent attention")
         if self.norms == "shared" and not self.parallel:
             raise FieldError("norms", "is shared, which needs parallel: true")
+        if self.norms == "residual" and self.parallel:
+            raise FieldError("norms", "is residual, which needs parallel: false")
         return self
 
     @model_validator(mode="after")

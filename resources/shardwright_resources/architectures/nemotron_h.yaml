@@ -12,7 +12,8 @@ keys:
   top_k: num_experts_per_tok
   expert_ffn: moe_intermediate_size
   shared_ffn: moe_shared_expert_intermediate_size
-fixed: {layers: null, gated: false, rotary: false}
+# The pattern gives the depth, and transformers unties the head whatever the config says.
+fixed: {layers: null, tied: false, gated: false, rotary: false}
 defaults:
   num_key_value_heads: 8
   head_dim: 128

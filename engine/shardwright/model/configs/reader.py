@@ -50,7 +50,9 @@ def _open(values: Document, source: str, prefix: str = "") -> Config:
 def _text_config(whole: Config) -> Config:
     if not isinstance(values := whole.get("text_config"), dict):
         raise whole.fault("text_config", "must hold the sizes of the text model")
-    text = _open({"model_type": whole.family.text} | values, whole.source, "text_config.")
+    if values.get("model_type") in (None, whole.get("model_type")):
+        values = values | {"model_type": whole.family.text}
+    text = _open(values, whole.source, "text_config.")
     if text.family.text:
         raise text.fault("model_type", "must be the type of a text model")
     # transformers obeys one level or the other, by the class that loads the file.
