@@ -15,13 +15,13 @@ from shardwright.solver.pricing import Pricing
 from shardwright.solver.schedule import Bucket, schedule
 
 # The most entries that one elimination step adds up: at first, and once pruning has stalled.
-QUICK_STEP_ENTRIES = 2_000_000
+QUICK_STEP_ENTRIES = 400_000
 THOROUGH_STEP_ENTRIES = 60_000_000
 # The ILP is quick below the first, and needs too much memory above the second.
 EASY_ILP_ENTRIES = 500
 MOST_ILP_ENTRIES = 40_000
 # Entries of all waiting parts together; past this, parts go to the ILP instead of being halved.
-MOST_WAITING_ENTRIES = 4_000_000
+MOST_WAITING_ENTRIES = 14_000_000
 PRICING_ROUNDS = 40
 
 
@@ -65,10 +65,21 @@ class Search:
     def run(self, graph: Graph) -> None:
         """Lowest bound first. A part stays in the queue until it is done, for the bound's sake."""
         self._waiting = [Part(-math.inf, graph, np.zeros(len(graph.limits)))]
-        while self._waiting and self._waiting[0].bound < self._target:
+        while self._waiting:
             self._clock.progress.report("Choosing strategies")
-            self._waiting[:1] = self._refine(self._waiting[0])
-            self._waiting.sort(key=lambda part: part.bound)
+            if self._waiting_entries < MOST_WAITING_ENTRIES / 2:
+                part = min(self._waiting, key=lambda part: part.bound)
+            else:
+                part = self._waiting[-1]  # depth first, which empties the queue
+            self._waiting += self._refine(part)
+            self._waiting.remove(part)
+            for beaten in [other for other in self._waiting if other.bound >= self._target]:
+                self._dropped_bound = min(self._dropped_bound, beaten.bound)
+                self._waiting.remove(beaten)
+
+    @property
+    def _waiting_entries(self) -> int:
+        return sum(factor.cost.size for part in self._waiting for factor in part.graph.factors)
 
     @property
     def _target(self) -> float:
@@ -80,12 +91,12 @@ class Search:
         if entry_bounds is None:
             return []
         keep = self._worth_keeping(entry_bounds)
-        held = sum(factor.cost.size for other in self._waiting for factor in other.graph.factors)
         hard = sum(mask.sum() for mask in keep) > EASY_ILP_ENTRIES
-        if hard and held < MOST_WAITING_ENTRIES and self._ilp_effort == math.inf:
+        may_branch = self._waiting_entries < MOST_WAITING_ENTRIES and self._ilp_effort == math.inf
+        if hard and may_branch and self._limits_to_blame(part):
             graphs = halves(part.graph, keep, part.prices, part.answers)
             if graphs is not None:
-                return [Part(part.bound, half, part.prices) for half in graphs]
+                return [Part(part.bound, half, part.prices) for half in reversed(graphs)]
         graph = part.graph.restricted(keep)
         if graph is None:
             return []
@@ -110,17 +121,21 @@ class Search:
                 self._dropped_bound = min(self._dropped_bound, part.bound)
                 return None
             entry_bounds = best.entry_bounds()
-            left = sum(int((bounds < self._target).sum()) for bounds in entry_bounds)
-            exact = all(len(bucket.steps) == 1 for bucket in buckets)
-            stalled = left > 0.6 * count
-            if exact or (stalled and step_entries == THOROUGH_STEP_ENTRIES):
+            if all(len(bucket.steps) == 1 for bucket in buckets) or self._limits_to_blame(part):
                 return entry_bounds
-            if stalled:
+            if sum((bounds < self._target).sum() for bounds in entry_bounds) > 0.6 * count:
+                if step_entries == THOROUGH_STEP_ENTRIES:
+                    return entry_bounds
                 step_entries = THOROUGH_STEP_ENTRIES
             graph = part.graph.restricted(self._worth_keeping(entry_bounds))
             if graph is None:
                 return None
             part.graph = graph
+
+    def _limits_to_blame(self, part: Part) -> bool:
+        """Whether the gap comes more from pricing the limits than from splitting buckets."""
+        priced = min((a.cost + part.prices @ a.excess for a in part.answers), default=math.inf)
+        return bool(priced - part.bound < 0.5 * (self._target - part.bound))
 
     def _worth_keeping(self, entry_bounds: list[Floats]) -> list[Mask]:
         self._dropped_bound = min(self._dropped_bound, self._target)
