@@ -22,6 +22,12 @@ class Progress:
     def cancel(self) -> None:
         self._cancelled.set()
 
+    def quiet(self) -> "Progress":
+        """For a part of the work that should stop with it, but not report for itself."""
+        part = Progress()
+        part._cancelled = self._cancelled
+        return part
+
     def check(self) -> None:
         if self.cancelled:
             raise CancelledError

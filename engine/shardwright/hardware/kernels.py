@@ -19,6 +19,10 @@ def peak_flops_per_s(device: Device, precision: Precision) -> float:
     return (rates.get(precision) or device.tflops) * 1e12
 
 
+def aligned(first_width: Numbers, second_width: Numbers) -> Numbers:
+    return (first_width % _ALIGNMENT == 0) & (second_width % _ALIGNMENT == 0)
+
+
 @dataclass(frozen=True)
 class Kernels:
     device: Device
@@ -32,7 +36,13 @@ class Kernels:
         return self.memory_s(size_bytes) + kernels * self.constants.launch_s
 
     def matmul_s(
-        self, m: Numbers, n: Numbers, k: Numbers, count: Numbers, precision: Precision
+        self,
+        m: Numbers,
+        n: Numbers,
+        k: Numbers,
+        count: Numbers,
+        precision: Precision,
+        aligned: Numbers,
     ) -> Numbers:
         """`count` products of an m × k and a k × n matrix, in one launch."""
         constants = self.constants
@@ -40,7 +50,6 @@ class Kernels:
         # Tiles at the edges and the start of each sum are wasted, as if the matrices were larger.
         padding = 1 + side / m + side / n + depth / k
         efficiency = self.device.matmul_efficiency / padding
-        aligned = (n % _ALIGNMENT == 0) & (k % _ALIGNMENT == 0)
         efficiency = efficiency * np.where(aligned, 1, constants.misaligned_efficiency)
         if precision == "fp8" and self.device.fp8_tflops:
             efficiency = efficiency * constants.fp8_efficiency

@@ -33,3 +33,7 @@ class Constants(Section):
     reserve_gib: float = 0.4
     runtime_gib: float = 1.8
     tight_share: float = 0.05
+
+    # Measured over estimated step time, at the 5th and 95th percentiles of published runs.
+    range_low: float = 0.85
+    range_high: float = 1.4

@@ -1,7 +1,9 @@
 """A framework's profile: what it offers, how it stores a parameter, and which rules it adds."""
 
+from functools import cache
 from typing import Literal
 
+from shardwright.spec import presets
 from shardwright.spec.fields import Section
 from shardwright.spec.plan import CpAlgo, Dimension, Recompute, Schedule, Zero
 
@@ -28,6 +30,8 @@ class Framework(Section):
     regathers: bool = True
     # With overlap on, tp's collectives run in pieces behind their matmuls.
     overlaps_tp: bool = False
+    # The sequence is cut in 2 × cp pieces for Ulysses too, and not only for a ring.
+    ulysses_halves: bool = False
     etp_follows_tp: bool = False
     vocab_multiple: int = 1
     # Whether layers that divide evenly are split evenly, or by cost with the head counted.
@@ -41,3 +45,8 @@ class Framework(Section):
     fp32_gradients: tuple[str, ...] = ()
     # The optimizer holds its own fp32 copy of 16-bit gradients.
     copies_gradients: bool = False
+
+
+@cache
+def framework_named(name: str) -> Framework:
+    return Framework.read(presets.load("frameworks", name, "training.framework"), name)

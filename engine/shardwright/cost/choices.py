@@ -1,0 +1,98 @@
+"""The strategies that the solver may choose from. Each operator's first is its recipe's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations, groupby, product
+from math import prod
+
+from shardwright.cost.recipe import divides, parameter_as_used
+from shardwright.cost.setting import Setting
+from shardwright.cost.strategies import Sharding, Strategy, input_port, with_kv_heads
+from shardwright.mesh.layout import Axes, whole_axis
+from shardwright.model.graph import Kind, Operator
+
+# The layouts of a tensor grow about sixfold with each axis that may move.
+MAX_FREE_AXES = 3
+
+
+def held_axes(setting: Setting) -> Axes:
+    """Axes that stay where the recipe has them: the slowest ones, and those that place experts."""
+    return setting.grid.views["main"][:-MAX_FREE_AXES] + setting.grid.axes("edp", "ep")
+
+
+def choices(setting: Setting, recipe: Sharding) -> dict[str, tuple[Strategy, ...]]:
+    graph = setting.graph
+    found = {
+        name: tuple(dict.fromkeys([recipe[name], *_strategies(setting, operator, recipe[name])]))
+        for name, operator in graph.operators.items()
+        if operator.kind is not Kind.PARAMETER
+    }
+    # A parameter is stored as it is used, so the plan's zero alone decides what is gathered.
+    stored: dict[str, list[Strategy]] = {}
+    parameters = [op for op in graph.operators.values() if op.kind is Kind.PARAMETER]
+    for parameter in parameters:
+        (edge,) = graph.consumers(parameter.name)
+        ports = {input_port(graph[edge.target], edge.input, s): None for s in found[edge.target]}
+        stored.setdefault(parameter.tied_to or parameter.name, []).extend(
+            parameter_as_used(setting, parameter, port.gradient) for port in ports
+        )
+    for parameter in parameters:
+        shared = stored[parameter.tied_to or parameter.name]
+        found[parameter.name] = tuple(dict.fromkeys([recipe[parameter.name], *shared]))
+    return {name: found[name] for name in graph.operators}
+
+
+def _units(axes: Sequence[str], recipe: Strategy) -> list[Axes]:
+    """The parts of an axis move together, except at an operator whose recipe separates them."""
+
+    def place(axis: str) -> tuple[str, tuple[str, ...]]:
+        return whole_axis(axis), tuple(dim for dim, split in recipe.splits if axis in split)
+
+    return [tuple(run) for _, run in groupby(axes, key=place)]
+
+
+def _strategies(setting: Setting, operator: Operator, recipe: Strategy) -> Iterator[Strategy]:
+    mesh, sizes = setting.grid.shape, setting.first_sizes
+    door = operator.kind in (Kind.DISPATCH, Kind.COMBINE)
+    view = setting.grid.views["main" if door else operator.output.view]
+    free = [axis for axis in view if axis not in held_axes(setting)]
+    units = _units(free, recipe)
+    fixed = {dim: tuple(a for a in axes if a not in free) for dim, axes in recipe.splits}
+
+    places: list[str | None] = [dim for dim in operator.dims if dim not in operator.whole]
+    if operator.kind is Kind.ATTENTION and "kv_heads" in places:
+        places.remove("kv_heads")
+    # A door sends each token once, so it splits the tokens over every axis.
+    places = ["batch", "seq"] if door else [None, *places]
+
+    for assigned in product(places, repeat=len(units)):
+        splits = dict(fixed)
+        for unit, dim in zip(units, assigned, strict=True):
+            if dim:
+                splits[dim] = splits.get(dim, ()) + unit
+        splits = {dim: _in_order(dim, axes, mesh) for dim, axes in splits.items()}
+        splits = with_kv_heads(operator, splits, mesh, sizes.get("kv_heads", 0))
+        if all(divides(sizes[dim], prod(mesh[a] for a in axes)) for dim, axes in splits.items()):
+            idle = [unit for unit, dim in zip(units, assigned, strict=True) if not dim]
+            yield from _variants(operator, Strategy.of(splits, recipe.partial - set(free)), idle)
+
+
+def _in_order(dim: str, axes: Axes, mesh: dict[str, int]) -> Axes:
+    """Tokens are cut by the slowest axis first, and features by the fastest, as recipes do."""
+    ordered = [axis for axis in mesh if axis in axes]
+    if dim in ("batch", "seq", "slots"):
+        return tuple(ordered)
+    runs = [list(run) for _, run in groupby(ordered, key=whole_axis)]
+    return tuple(axis for run in reversed(runs) for axis in run)
+
+
+def _variants(operator: Operator, strategy: Strategy, idle: list[Axes]) -> Iterator[Strategy]:
+    """A fork also chooses where its gradient stays partial, and whether to gather again."""
+    if operator.kind is not Kind.FORK:
+        yield strategy
+        return
+    for count in range(len(idle) + 1):
+        for units in combinations(idle, count):
+            partial = strategy.partial.union(*units)
+            for regather in (False, True)[: 1 + bool(operator.keeps)]:
+                yield replace(strategy, partial=partial, regather=regather)

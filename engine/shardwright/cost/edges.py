@@ -1,0 +1,158 @@
+"""The cost of an edge: the way there for the value, and the way back for its gradient."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardwright.core.arrays import Numbers
+from shardwright.core.collectives import Collective
+from shardwright.cost.parameters import widths
+from shardwright.cost.parts import Part, Parts
+from shardwright.cost.setting import Setting
+from shardwright.cost.strategies import Sharding, input_port, output_port
+from shardwright.mesh.layout import Axes, Layout
+from shardwright.mesh.resharding import Price, Step, shortest_path
+from shardwright.model.graph import Edge, Kind, View
+
+# A layer's two branches run one after the other, so about half its copies are live at once.
+_LIVE_SHARE_IN_LAYER = 0.5
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """What an edge's two ends imply: for one pair in many plans, or many pairs in one plan."""
+
+    forward_s: Numbers
+    backward_s: Numbers
+    source_elements: Numbers
+    target_elements: Numbers
+    same_layout: Numbers
+    regather: Numbers
+    # The crossing moves an axis of cp, as Ulysses does, and so cannot hide behind a matmul.
+    on_context: Numbers = False
+
+
+@dataclass(frozen=True)
+class Paths:
+    forward: tuple[Step, ...]
+    backward: tuple[Step, ...]
+
+
+def element_bytes(setting: Setting, edge: Edge) -> tuple[float, float]:
+    """Of the value, and of its gradient."""
+    source = setting.graph[edge.source]
+    if source.kind is Kind.PARAMETER:
+        width = widths(setting, source)
+        return width.used, width.reduced
+    return setting.job.activation_bytes, setting.job.activation_bytes
+
+
+def price_by_time(setting: Setting, width: float) -> Price:
+    def price(collective: Collective, axes: Axes) -> tuple[float, float]:
+        latency_s, byte_s = setting.terms(collective, axes)
+        return float(latency_s[0]), float(byte_s[0]) * width
+
+    return price
+
+
+def paths(setting: Setting, edge: Edge, sharding: Sharding) -> Paths:
+    source, target = setting.graph[edge.source], setting.graph[edge.target]
+    made = output_port(source, sharding[edge.source])
+    wanted = input_port(target, edge.input, sharding[edge.target])
+    value_bytes, gradient_bytes = element_bytes(setting, edge)
+    view = source.output.view
+    return Paths(
+        _path(setting, view, made.value, wanted.value, value_bytes),
+        _path(setting, view, wanted.gradient, made.gradient, gradient_bytes),
+    )
+
+
+def _path(
+    setting: Setting, view: View, start: Layout, end: Layout, width: float
+) -> tuple[Step, ...]:
+    if start == end or not width:
+        return ()
+    price = price_by_time(setting, width)
+    return shortest_path(start, end, setting.mesh(view), setting.first_sizes, price)
+
+
+def step_s(setting: Setting, step: Step, width: float) -> Numbers:
+    latency_s, byte_s = setting.terms(step.collective, step.axes)
+    return latency_s + byte_s * width * setting.local_elements(step.before)
+
+
+def crossing(setting: Setting, edge: Edge, sharding: Sharding) -> Crossing:
+    made = output_port(setting.graph[edge.source], sharding[edge.source]).value
+    wanted = input_port(setting.graph[edge.target], edge.input, sharding[edge.target]).value
+    way = paths(setting, edge, sharding)
+    value_bytes, gradient_bytes = element_bytes(setting, edge)
+    return Crossing(
+        forward_s=sum(step_s(setting, step, value_bytes) for step in way.forward),
+        backward_s=sum(step_s(setting, step, gradient_bytes) for step in way.backward),
+        source_elements=setting.local_elements(made),
+        target_elements=setting.local_elements(wanted),
+        same_layout=made == wanted,
+        regather=sharding[edge.target].regather,
+        on_context=data_places(setting, made) != data_places(setting, wanted),
+    )
+
+
+def data_places(setting: Setting, layout: Layout) -> tuple[Axes, ...]:
+    """Where a layout puts the axes of dp and cp."""
+    data = setting.grid.data_axes
+    return tuple(tuple(axis for axis in axes if axis in data) for axes in layout.splits)
+
+
+def edge_parts(setting: Setting, edge: Edge, crossed: Crossing) -> Parts:
+    if setting.graph[edge.source].kind is Kind.PARAMETER:
+        return _parameter_parts(setting, edge, crossed)
+    return _traffic_parts(setting, edge, crossed) | _memory_parts(setting, edge, crossed)
+
+
+def _parameter_parts(setting: Setting, edge: Edge, crossed: Crossing) -> Parts:
+    """A weight that must move is fetched for each pass, into buffers of its own."""
+    value_bytes, gradient_bytes = element_bytes(setting, edge)
+    copied = np.where(crossed.same_layout, 0, crossed.target_elements)
+    return {
+        Part.WEIGHT_FORWARD_S: crossed.forward_s,
+        Part.WEIGHT_BACKWARD_S: crossed.forward_s + crossed.backward_s,
+        Part.GATHERED_WEIGHT_BYTES: copied * value_bytes,
+        Part.GATHERED_GRADIENT_BYTES: copied * gradient_bytes,
+    }
+
+
+def _traffic_parts(setting: Setting, edge: Edge, crossed: Crossing) -> Parts:
+    forward_s = crossed.forward_s
+    backward_s = crossed.backward_s + crossed.regather * crossed.forward_s
+    if setting.graph[edge.source].output.view == "experts":
+        return {Part.EXPERT_FORWARD_S: forward_s, Part.EXPERT_BACKWARD_S: backward_s}
+    context = 1.0 * crossed.on_context
+    return {
+        Part.TENSOR_FORWARD_S: (1 - context) * forward_s,
+        Part.TENSOR_BACKWARD_S: (1 - context) * backward_s,
+        Part.CONTEXT_FORWARD_S: context * forward_s,
+        Part.CONTEXT_BACKWARD_S: context * backward_s,
+    }
+
+
+def _memory_parts(setting: Setting, edge: Edge, crossed: Crossing) -> Parts:
+    graph, width = setting.graph, setting.job.activation_bytes
+    source, target = graph[edge.source], graph[edge.target]
+    live = _LIVE_SHARE_IN_LAYER if graph.block(edge.block).place == "layers" else 1.0
+    moves = crossed.forward_s + crossed.backward_s > 0
+    larger = np.maximum(crossed.source_elements, crossed.target_elements)
+    parts: Parts = {Part.SCRATCH_BYTES: moves * live * larger * width}
+    if edge.input in target.keeps:
+        # A kept tensor counts once; a consumer's differing copy is memory on its edge.
+        narrow = setting.precision(target) == "fp8"
+        held = source.keeps_output and narrow == (setting.precision(source) == "fp8")
+        shared = held & (crossed.same_layout | crossed.regather)
+        kept = np.where(crossed.regather, crossed.source_elements, crossed.target_elements)
+        parts[Part.KEPT_BYTES] = np.where(shared, 0, kept) * (1.0 if narrow else width)
+    if source.kind is Kind.STREAM:
+        stream_bytes = crossed.source_elements * width
+        parts[Part.CHECKPOINT_BYTES] = stream_bytes
+        parts[Part.TRANSFER_S] = setting.network.time_s(
+            Collective.PERMUTE, setting.grid.pipeline, stream_bytes
+        )
+    return parts

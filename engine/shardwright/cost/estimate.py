@@ -1,0 +1,133 @@
+"""The estimate: time and memory of one valid plan under one sharding, itemised."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardwright.core.arrays import Floats
+from shardwright.core.units import DAY_S, GIB
+from shardwright.cost import memory
+from shardwright.cost.blocks import block_parts
+from shardwright.cost.caveats import caveats
+from shardwright.cost.parts import Part
+from shardwright.cost.pipeline import Pipeline, pipeline_of
+from shardwright.cost.recipe import recipe
+from shardwright.cost.setting import Setting
+from shardwright.cost.step import step_parts_s
+from shardwright.cost.strategies import Sharding
+from shardwright.hardware.kernels import peak_flops_per_s
+from shardwright.model.counts import sequence_flops
+from shardwright.model.decoder import graph_of
+from shardwright.parallel.plans import Plans
+from shardwright.parallel.rules.arithmetic import padded_vocab
+from shardwright.spec.job import Job
+from shardwright.spec.plan import Plan
+
+
+@dataclass(frozen=True)
+class Stage:
+    layers: int
+    parameters: int
+    # At the stage's peak; these sum to `allocated_gib`.
+    memory_gib: Mapping[str, float]
+    allocated_gib: float
+    reserved_gib: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    plan: Plan
+    step_s: float
+    step_s_range: tuple[float, float]
+    time_s: Mapping[str, float]
+    tokens_per_s: float
+    mfu: float
+    days: float | None
+    verdict: memory.Verdict
+    allocated_gib: float
+    reserved_gib: float
+    # The device's memory, and what is left of it for the allocator.
+    capacity_gib: float
+    usable_gib: float
+    host_gib: float
+    padded_vocab: int
+    stages: tuple[Stage, ...]
+    caveats: tuple[str, ...]
+
+
+def plan_pipeline(job: Job, plan: Plan) -> Pipeline:
+    return pipeline_of(
+        graph_of(job),
+        plan.pp,
+        plan.schedule,
+        plan.recompute,
+        plan.stage_layers,
+        plan.stage_recompute,
+    )
+
+
+def plan_moments(job: Job, plan: Plan) -> memory.Moments:
+    pipeline = plan_pipeline(job, plan)
+    return memory.moments_of(pipeline, int(pipeline.settled(plan.micro_batches)))
+
+
+def estimate(job: Job, plan: Plan, sharding: Sharding | None = None) -> Estimate:
+    """Under the recipe, unless another sharding is given."""
+    setting = Setting.of(job, plan)
+    return from_parts(job, plan, block_parts(setting, sharding or recipe(setting)))
+
+
+def from_parts(job: Job, plan: Plan, parts: Floats) -> Estimate:
+    """`parts` is [part, block, 1]."""
+    training, plans, pipeline = job.training, Plans.of(plan), plan_pipeline(job, plan)
+    time_s = {name: float(s[0]) for name, s in step_parts_s(job, plans, pipeline, parts).items()}
+    step_s = sum(time_s.values())
+    stages = _stages(job, plan, parts[:, :, 0])
+    allocated_gib = max(stage.allocated_gib for stage in stages)
+    host_gib = float(memory.host_gib(job, pipeline, parts)[0])
+    tokens_per_s = plan.global_batch * training.seq / step_s
+    flops = plan.global_batch * sequence_flops(
+        pipeline.graph, training.seq, training.document_length
+    )
+    peak = job.cluster.devices * peak_flops_per_s(job.cluster.device, training.precision)
+    return Estimate(
+        plan=plan,
+        step_s=step_s,
+        step_s_range=(step_s * job.constants.range_low, step_s * job.constants.range_high),
+        time_s=time_s,
+        tokens_per_s=tokens_per_s,
+        mfu=flops / step_s / peak,
+        days=training.tokens / tokens_per_s / DAY_S if training.tokens else None,
+        verdict=memory.verdict(job, allocated_gib, host_gib),
+        allocated_gib=allocated_gib,
+        reserved_gib=memory.reserved_gib(job, allocated_gib),
+        capacity_gib=job.cluster.memory_gib,
+        usable_gib=memory.usable_gib(job),
+        host_gib=host_gib,
+        padded_vocab=int(padded_vocab(job, plans.tp)[0]),
+        stages=stages,
+        caveats=caveats(job, plan),
+    )
+
+
+def _stages(job: Job, plan: Plan, parts: Floats) -> tuple[Stage, ...]:
+    moments = plan_moments(job, plan)
+    items = moments.items_bytes(parts)
+    items["buffers"] += memory.workspace_bytes(job)
+    totals = np.sum(list(items.values()), axis=0)
+    parameters = plan_pipeline(job, plan).repeats.sum(axis=1) @ parts[Part.PARAMETERS]
+    stages = []
+    for stage in range(plan.pp):
+        peak = np.argmax(np.where(moments.stage == stage, totals, -1))
+        allocated_gib = float(totals[peak]) / GIB
+        stages.append(
+            Stage(
+                layers=sum(plan.stage_layers[stage :: plan.pp]),
+                parameters=round(parameters[stage]),
+                memory_gib={item: float(size[peak]) / GIB for item, size in items.items()},
+                allocated_gib=allocated_gib,
+                reserved_gib=memory.reserved_gib(job, allocated_gib),
+            )
+        )
+    return tuple(stages)

@@ -1,0 +1,59 @@
+"""Dispatch and combine: the doors to the experts' view, which own their all-to-all."""
+
+import numpy as np
+
+from shardwright.core.arrays import Numbers
+from shardwright.core.collectives import Collective
+from shardwright.cost.parts import Part, Priced, Traffic
+from shardwright.cost.setting import Setting, Shards
+from shardwright.hardware.network import Group
+from shardwright.model.graph import Operator
+from shardwright.spec.model import Model
+
+# Tokens are sorted by device before the exchange, and by expert after it.
+_SORTS = 2
+
+
+def dispatch(setting: Setting, operator: Operator, shards: Shards) -> Priced:
+    fp8 = setting.job.training.precision == "fp8"
+    forward_width = 1.0 if fp8 else setting.job.activation_bytes
+    return _door(setting, shards, shards.elements(operator.output), forward_width)
+
+
+def combine(setting: Setting, operator: Operator, shards: Shards) -> Priced:
+    return _door(setting, shards, shards.elements(operator.inputs[0]), setting.job.activation_bytes)
+
+
+def _door(setting: Setting, shards: Shards, routed: Numbers, forward_width: float) -> Priced:
+    network, width = setting.network, setting.job.activation_bytes
+    group, axes = shards.along("experts"), shards.axes("experts")
+    far, near = _shares(setting.job.model, group)
+    latency_s, _ = network.terms(Collective.ALL_TO_ALL, group)
+    element_s = network.scatter_s(group, far, near) * routed
+    forward_s, backward_s = latency_s + element_s * forward_width, latency_s + element_s * width
+    received = Collective.ALL_TO_ALL.received(group.members) * routed
+    sort_s = setting.kernels.stream_s(_SORTS * 2 * routed * width, _SORTS)
+    return Priced(
+        {
+            Part.COMPUTE_FORWARD_S: sort_s,
+            Part.COMPUTE_BACKWARD_S: sort_s,
+            Part.EXPERT_FORWARD_S: forward_s,
+            Part.EXPERT_BACKWARD_S: backward_s,
+            Part.SCRATCH_BYTES: routed * width,
+        },
+        [
+            Traffic("forward", Collective.ALL_TO_ALL, axes, received * forward_width, forward_s),
+            Traffic("backward", Collective.ALL_TO_ALL, axes, received * width, backward_s),
+        ],
+    )
+
+
+def _shares(model: Model, group: Group) -> tuple[Numbers, Numbers]:
+    """The shares of the routed copies that cross the network, and the fast link."""
+    domains = group.domains
+    if not (model.expert_groups and model.group_top_k):
+        return 1 - 1 / domains, (group.near - 1) / group.members
+    # A token crosses once to each domain that it visits, and is passed on over the fast link.
+    limit = np.minimum(model.group_top_k * np.maximum(domains / model.expert_groups, 1), domains)
+    visited = limit * (1 - (1 - 1 / limit) ** model.top_k)
+    return visited * (1 - 1 / domains) / model.top_k, 1 - 1 / group.near

@@ -1,0 +1,162 @@
+"""Peak memory: a few moments on each stage, each a linear sum of the blocks' parts.
+
+The estimate takes the worst moment. The ILP has one row for each.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from shardwright.core.arrays import Floats, Ints, Numbers
+from shardwright.core.units import GIB
+from shardwright.cost.parts import Part
+from shardwright.cost.pipeline import Pipeline
+from shardwright.spec.job import Job
+
+Verdict: TypeAlias = Literal["fits", "tight", "fails"]
+
+ITEMS = (
+    "weights",
+    "gradients",
+    "optimizer",
+    "activations",
+    "logits",
+    "recomputed_layer",
+    "gathered_weights",
+    "buffers",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    stage: Ints
+    # (item, part, [moment, block]): how many of that part the item holds.
+    terms: tuple[tuple[str, Part, Floats], ...]
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        """[moment, part, block]."""
+        table = np.zeros((len(self.stage), len(Part), self.terms[0][2].shape[1]))
+        for _, part, counts in self.terms:
+            table[:, part] += counts
+        return table
+
+    @cached_property
+    def decisive(self) -> Ints:
+        """The moments that can be the peak of the whole pipeline."""
+        return self.undominated(np.arange(len(self.stage)))
+
+    def undominated(self, moments: Ints) -> Ints:
+        """Those of `moments` that no other one of them exceeds in every part."""
+        rows = self.coefficients.reshape(len(self.stage), -1)
+        rest = moments[np.argsort(-rows[moments].sum(axis=1), kind="stable")]
+        kept = []
+        while len(rest):
+            kept.append(rest[0])
+            rest = rest[(rows[rest] > rows[rest[0]]).any(axis=1)]
+        return np.array(kept)
+
+    def items_bytes(self, parts: Floats) -> dict[str, Floats]:
+        """Per item and moment, for the [part, block] of one plan."""
+        items = {item: np.zeros(len(self.stage)) for item in ITEMS}
+        for item, part, counts in self.terms:
+            items[item] += counts @ parts[part]
+        return items
+
+
+@lru_cache(maxsize=1024)
+def moments_of(pipeline: Pipeline, micro_batches: int) -> Moments:
+    """One moment per stage, mix of chunks in flight, and block whose backward pass is starting."""
+    place = np.array([block.place for block in pipeline.graph.blocks])
+    first, layer, last = place == "first", place == "layers", place == "last"
+    in_flight = pipeline.in_flight(micro_batches)
+    on_stage = pipeline.repeats.sum(axis=1)
+
+    possible = (on_stage[:, None, :] > 0) & ~(last & (in_flight[:, :, -1:] == 0))
+    possible[:, 0, layer.argmax()] |= ~possible.any(axis=(1, 2))  # An empty stage has one too.
+    stage, mix, site = np.nonzero(possible)
+    running = np.eye(len(place))[site] * (on_stage[stage] > 0)
+    repeats, flying = pipeline.repeats[stage], in_flight[stage, mix].astype(float)
+    # The embedding's backward pass is the last of its micro-batch, and the head's the first.
+    flying[:, 0] = np.maximum(flying[:, 0] - first[site], 0)
+    held = np.einsum("mc,mcb->mb", flying, repeats)
+    held -= np.minimum(held, on_stage[stage]) * last * layer[site, None]
+    dropped = np.einsum("mc,mcb->mb", flying, pipeline.recomputed[stage])
+    again = running * (pipeline.recomputed.sum(axis=1)[stage] > 0)
+    full = pipeline.recompute == "full"
+
+    # The ends stay gathered, beside the running layer and the one being fetched.
+    present = on_stage[stage] > 0
+    nearest_layer = np.eye(len(place))[np.argmax(on_stage[stage] * layer, axis=1)] * present * layer
+    gathered = ~layer * present + np.where(layer[site, None], 2 * running, nearest_layer)
+    terms = (
+        ("weights", Part.WEIGHT_BYTES, on_stage[stage]),
+        ("gradients", Part.GRADIENT_BYTES, on_stage[stage]),
+        ("optimizer", Part.OPTIMIZER_BYTES, on_stage[stage]),
+        ("activations", Part.KEPT_BYTES, held - full * dropped),
+        ("activations", Part.SCORE_BYTES, held - dropped),
+        ("activations", Part.CHECKPOINT_BYTES, full * dropped),
+        ("logits", Part.LOGIT_BYTES, held),
+        ("logits", Part.LOGIT_SCRATCH_BYTES, running),
+        ("recomputed_layer", Part.KEPT_BYTES, full * again),
+        ("recomputed_layer", Part.SCORE_BYTES, again),
+        ("gathered_weights", Part.RESIDENT_BYTES, on_stage[stage]),
+        ("gathered_weights", Part.GATHERED_WEIGHT_BYTES, gathered),
+        ("buffers", Part.GATHERED_GRADIENT_BYTES, running),
+        ("buffers", Part.SCRATCH_BYTES, running),
+    )
+    return Moments(stage, terms)
+
+
+def workspace_bytes(job: Job) -> float:
+    """Libraries' own buffers, on every device."""
+    return job.constants.workspace_gib * GIB
+
+
+def peak_bytes(job: Job, moments: Moments, parts: Floats) -> Floats:
+    """Allocated on the worst stage, per plan."""
+    rows = moments.coefficients[moments.decisive].reshape(len(moments.decisive), -1)
+    used = np.flatnonzero(rows.any(axis=0))
+    peak: Floats = (rows[:, used] @ parts.reshape(rows.shape[1], -1)[used]).max(axis=0)
+    return peak + workspace_bytes(job)
+
+
+def host_gib(job: Job, pipeline: Pipeline, parts: Floats) -> Floats:
+    """Offloaded state on the fullest node, per plan."""
+    per_device: Floats = (pipeline.repeats.sum(axis=1) @ parts[Part.HOST_BYTES]).max(axis=0)
+    return per_device * job.cluster.devices_per_node / GIB
+
+
+def reserved_gib(job: Job, allocated_gib: Numbers) -> Numbers:
+    return allocated_gib * (1 + job.constants.reserve_share) + job.constants.reserve_gib
+
+
+def usable_gib(job: Job) -> float:
+    """What the driver and the collectives' library leave to the allocator."""
+    return max(job.cluster.memory_gib - job.constants.runtime_gib, 0.0)
+
+
+def limits_gib(job: Job) -> tuple[float, float]:
+    """The most allocated memory that fits, and the most that is only tight.
+
+    An allocator gives back its cache before it fails, so only the second counts no reserve.
+    """
+    constants, usable = job.constants, usable_gib(job)
+    safe = (usable * (1 - constants.tight_share) - constants.reserve_gib) / (
+        1 + constants.reserve_share
+    )
+    return safe, usable - constants.reserve_gib
+
+
+def load(job: Job, allocated_gib: Numbers, offloaded_gib: Numbers) -> Numbers:
+    """Memory needed over memory there, on the device or its host. Above 1, the plan fails."""
+    most = max(limits_gib(job)[1], 1e-9)
+    return np.maximum(allocated_gib / most, offloaded_gib / job.cluster.host_memory_gib)
+
+
+def verdict(job: Job, allocated_gib: float, offloaded_gib: float) -> Verdict:
+    if load(job, allocated_gib, offloaded_gib) > 1:
+        return "fails"
+    return "fits" if allocated_gib <= limits_gib(job)[0] else "tight"

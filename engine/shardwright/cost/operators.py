@@ -1,0 +1,176 @@
+"""The cost of an operator: one rule for each class."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from shardwright.core.arrays import Numbers
+from shardwright.core.collectives import Collective
+from shardwright.core.units import DTYPE_BYTES
+from shardwright.cost.attention import attention, scan
+from shardwright.cost.experts import combine, dispatch
+from shardwright.cost.parameters import parameter
+from shardwright.cost.parts import Part, Parts, Priced, Traffic
+from shardwright.cost.setting import Setting, Shards
+from shardwright.cost.strategies import Strategy
+from shardwright.hardware.kernels import aligned
+from shardwright.model.counts import elements
+from shardwright.model.graph import Kind, Operator, Tensor
+
+_FP32_BYTES = 4
+
+
+def price_operator(setting: Setting, operator: Operator, strategies: Sequence[Strategy]) -> Priced:
+    if operator.kind in (Kind.STREAM, Kind.FORK):
+        return Priced({})
+    shards = Shards(setting, operator, strategies)
+    priced = _RULES[operator.kind](setting, operator, shards)
+    # Kept inputs are counted on the edges that bring them.
+    per_output = operator.kept_bytes_per_output
+    per_output += operator.keeps_output * setting.job.activation_bytes
+    if per_output:
+        _add(priced.parts, Part.KEPT_BYTES, per_output * shards.elements(operator.output))
+    return priced
+
+
+def _add(parts: Parts, part: Part, amount: Numbers) -> None:
+    parts[part] = parts.get(part, 0.0) + amount
+
+
+def _activations(setting: Setting, operator: Operator) -> list[Tensor]:
+    return [x for x in operator.inputs if setting.graph[x.producer].kind is not Kind.PARAMETER]
+
+
+def _contraction(setting: Setting, operator: Operator, shards: Shards) -> Priced:
+    job, kernels = setting.job, setting.kernels
+    x, weight, y = (set(tensor.dims) for tensor in (*operator.inputs[:2], operator.output))
+    m, n, k, count = (
+        elements(tuple(dims), shards.sizes)
+        for dims in (x - weight, weight - x, (x & weight) - y, x & weight & y)
+    )
+    share, precision, even = operator.kernel_share, setting.precision(operator), aligned(n, k)
+
+    def matmul_s(rows: Numbers, columns: Numbers, depth: Numbers) -> Numbers:
+        return share * kernels.matmul_s(rows, columns, depth, count, precision, even)
+
+    forward_s, backward_s = matmul_s(m, n / share, k), matmul_s(m, k, n / share)
+    weights, inputs, outputs = count * n * k, count * m * k * share, count * m * n
+    parts: Parts = {}
+    if operator.trainable:
+        gradient_s = matmul_s(k, n / share, m)
+        # Adding to the accumulator is the matmul's epilogue, or a pass of its own.
+        accumulate_s = kernels.memory_s(2 * weights * job.gradient_bytes)
+        join = np.maximum if job.framework.fused_kernels else np.add
+        backward_s = backward_s + join(gradient_s, accumulate_s)
+    elif job.training.lora and (base_bytes := DTYPE_BYTES[job.training.lora.base]) < 2:
+        widen_s = kernels.stream_s(weights * (base_bytes + 2)) * operator.quantised
+        forward_s, backward_s = forward_s + widen_s, backward_s + widen_s
+        parts[Part.SCRATCH_BYTES] = weights * operator.quantised
+    if precision == "fp8":  # Each operand is read, and written in both orientations.
+        forward_s = forward_s + kernels.stream_s(4 * inputs)
+        backward_s = backward_s + kernels.stream_s(4 * outputs)
+    if operator.adapters:
+        # Two thin matmuls, a scaling and a sum, which are all bound by memory.
+        moved = job.activation_bytes * (operator.adapters * count * m * k + 6 * outputs)
+        adapters_s = kernels.stream_s(moved, 4 * operator.adapters)
+        forward_s, backward_s = forward_s + adapters_s, backward_s + 2 * adapters_s
+        rank = shards.sizes["rank"]
+        parts[Part.KEPT_BYTES] = operator.adapters * count * m * rank * job.activation_bytes
+    return Priced(parts | {Part.COMPUTE_FORWARD_S: forward_s, Part.COMPUTE_BACKWARD_S: backward_s})
+
+
+def _elementwise(setting: Setting, operator: Operator, shards: Shards) -> Priced:
+    width, passes = setting.job.activation_bytes, operator.passes
+    operands = shards.elements(*_activations(setting, operator), operator.output) * width
+    kept = shards.elements(*(operator.inputs[position] for position in operator.keeps)) * width
+    private = operator.kept_bytes_per_output * shards.elements(operator.output)
+    parts: Parts = {
+        Part.COMPUTE_FORWARD_S: setting.kernels.stream_s(passes * operands + private, passes),
+        # For a sum, this stands for adding the gradients where the residual forked.
+        Part.COMPUTE_BACKWARD_S: setting.kernels.stream_s(passes * (operands + kept), passes),
+    }
+    if operator.function in ("swiglu", "gelu"):
+        # The widest gradients of a layer, which are live while everything kept still is.
+        parts[Part.SCRATCH_BYTES] = operands - shards.elements(operator.output) * width
+    return Priced(parts)
+
+
+def _norm(setting: Setting, operator: Operator, shards: Shards) -> Priced:
+    priced = _elementwise(setting, operator, shards)
+    over = operator.inputs[1].dims
+    rows = shards.elements(operator.output) / elements(over, shards.sizes)
+    _add(priced.parts, Part.KEPT_BYTES, rows * _FP32_BYTES)
+    if not operator.whole.issuperset(over):
+        _sum_statistics(setting, priced, shards, over, rows, forward=1, backward=1)
+    return priced
+
+
+def _sum_statistics(
+    setting: Setting,
+    priced: Priced,
+    shards: Shards,
+    dims: tuple[str, ...],
+    rows: Numbers,
+    forward: int,
+    backward: int,
+) -> None:
+    """So many all-reduces of one number a row, among the devices that split `dims`."""
+    group, size_bytes = shards.along(*dims), rows * _FP32_BYTES
+    time_s = setting.network.time_s(Collective.ALL_REDUCE, group, size_bytes)
+    received = Collective.ALL_REDUCE.received(group.members) * size_bytes
+    priced.parts[Part.TENSOR_FORWARD_S] = forward * time_s
+    priced.parts[Part.TENSOR_BACKWARD_S] = backward * time_s
+    details = (Collective.ALL_REDUCE, shards.axes(*dims), received, time_s)
+    priced.traffic.extend([Traffic("forward", *details)] * forward)
+    priced.traffic.extend([Traffic("backward", *details)] * backward)
+
+
+def _lookup(setting: Setting, operator: Operator, shards: Shards) -> Priced:
+    job, kernels = setting.job, setting.kernels
+    rows_bytes = shards.elements(operator.output) * job.activation_bytes
+    # The gradient is made as a whole table, and then added to the accumulator.
+    table_bytes = shards.elements(operator.inputs[0]) * job.activation_bytes
+    backward_s = kernels.stream_s(2 * rows_bytes + table_bytes * (2 + job.gradient_bytes), 3)
+    return Priced(
+        {
+            Part.COMPUTE_FORWARD_S: kernels.stream_s(2 * rows_bytes),
+            Part.COMPUTE_BACKWARD_S: backward_s * operator.trainable,
+            Part.SCRATCH_BYTES: table_bytes * operator.trainable,
+        }
+    )
+
+
+def _loss(setting: Setting, operator: Operator, shards: Shards) -> Priced:
+    job, logits = setting.job, shards.elements(operator.inputs[0])
+    # Bytes a logit: kept for the backward pass, live beside those, and moved in each direction.
+    if job.fused_loss:
+        kept, scratch, moved = job.activation_bytes, 0.0, 2 * job.activation_bytes
+    else:
+        kept, scratch, moved = _FP32_BYTES, 2.0 if job.framework.fused_kernels else 10.0, 24.0
+    time_s = setting.kernels.stream_s(moved * logits, 3)
+    priced = Priced(
+        {
+            Part.COMPUTE_FORWARD_S: time_s,
+            Part.COMPUTE_BACKWARD_S: time_s,
+            Part.LOGIT_BYTES: kept * logits,
+            Part.LOGIT_SCRATCH_BYTES: scratch * logits,
+        }
+    )
+    # The largest logit, the target's, and the sum of the exponentials.
+    rows = shards.elements(operator.output)
+    _sum_statistics(setting, priced, shards, ("vocab",), rows, forward=3, backward=0)
+    return priced
+
+
+_RULES: dict[Kind, Callable[[Setting, Operator, Shards], Priced]] = {
+    Kind.PARAMETER: parameter,
+    Kind.CONTRACTION: _contraction,
+    Kind.ELEMENTWISE: _elementwise,
+    Kind.NORM: _norm,
+    Kind.ATTENTION: attention,
+    Kind.SCAN: scan,
+    Kind.LOOKUP: _lookup,
+    Kind.LOSS: _loss,
+    Kind.DISPATCH: dispatch,
+    Kind.COMBINE: combine,
+}

@@ -1,0 +1,178 @@
+"""A parameter's three homes (weight, gradient accumulator, optimizer state) and the ways between.
+
+zero shards flat buffers over the devices that would hold copies, so no dim need divide.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardwright.core.arrays import Numbers
+from shardwright.core.collectives import Collective
+from shardwright.core.units import DTYPE_BYTES
+from shardwright.cost.parts import Direction, Part, Parts, Priced, Traffic
+from shardwright.cost.setting import Setting, Shards
+from shardwright.hardware.network import Group
+from shardwright.model.graph import Operator
+
+_FP32_BYTES = 4.0
+# A matmul in fp8 keeps its weight in both orientations.
+_FP8_COPY_BYTES = 2.0
+
+
+@dataclass(frozen=True)
+class Widths:
+    """Bytes per parameter."""
+
+    stored: Numbers
+    used: float  # As matmuls read it, and as it is gathered.
+    gradient: Numbers
+    reduced: float
+    optimizer: Numbers
+
+
+def widths(setting: Setting, operator: Operator) -> Widths:
+    job, lora = setting.job, setting.job.training.lora
+    used = job.activation_bytes
+    if lora and not operator.trainable:
+        # Only the layers' matrices are quantised.
+        base = DTYPE_BYTES[lora.base] if operator.quantised else max(DTYPE_BYTES[lora.base], 2)
+        return Widths(base, base, 0.0, 0.0, 0.0)
+    # zero 1 and 2 always work from a master copy, beside 16-bit weights.
+    in_place = job.framework.fp32_weights & np.isin(setting.plans.zero, (0, 3))
+    wide = in_place | (used == _FP32_BYTES)
+    gradient = np.where(in_place, _FP32_BYTES, job.gradient_bytes)
+    copied = job.framework.copies_gradients & (gradient < _FP32_BYTES)
+    optimizer = job.training.optimizer_bytes + _FP32_BYTES * ~wide + _FP32_BYTES * copied
+    return Widths(np.where(wide, _FP32_BYTES, used), used, gradient, job.gradient_bytes, optimizer)
+
+
+def parameter(setting: Setting, operator: Operator, shards: Shards) -> Priced:
+    count = shards.elements(operator.output)
+    if operator.tied_to:
+        count = count * _needs_copy(setting, operator)
+    sharded, replicas = _zero_groups(setting, shards)
+    width = widths(setting, operator)
+    traffic = _traffic(setting, operator, shards, count, width, sharded, replicas)
+    parts = _memory(setting, operator, count, width, sharded.members)
+    parts[Part.OPTIMIZER_S] = _optimizer_s(setting, count / sharded.members, width)
+    for item in traffic:
+        forward = item.direction == "forward"
+        each_step = Part.WEIGHT_SYNC_S if forward else Part.GRADIENT_SYNC_S
+        each_pass = Part.WEIGHT_FORWARD_S if forward else Part.WEIGHT_BACKWARD_S
+        parts[each_step] = parts.get(each_step, 0.0) + np.where(item.per_step, item.time_s, 0)
+        parts[each_pass] = parts.get(each_pass, 0.0) + np.where(item.per_step, 0, item.time_s)
+    return Priced(parts, traffic)
+
+
+def _needs_copy(setting: Setting, operator: Operator) -> Numbers:
+    """A tied matrix exists twice where a pipeline separates its two uses."""
+    graph = setting.graph
+
+    def place(other: Operator) -> str:
+        return graph.block(other.block).place
+
+    twins = [other for other in graph.operators.values() if other.tied_to == operator.tied_to]
+    original = graph[operator.tied_to or operator.name]
+    return (setting.plans.pp > 1) & (operator is twins[0] and place(original) != place(operator))
+
+
+def _zero_groups(setting: Setting, shards: Shards) -> tuple[Group, Group]:
+    """Of the devices that hold copies: the nearest, which share one; and the rest."""
+    plans, data = setting.plans, setting.grid.data_axes
+    copies = shards.group(lambda strategy: strategy.partial.intersection(data))
+    wanted = plans.dp * plans.cp // plans.op
+    replicas = np.where(plans.zero > 0, np.gcd(copies.members, wanted), copies.members)
+    sharing = copies.members // replicas
+    near = np.gcd(sharing, copies.near)
+    return Group(sharing, near), Group(replicas, np.gcd(replicas, copies.near // near))
+
+
+def _stays_gathered(setting: Setting) -> Numbers:
+    """A pipeline that keeps its weights also waits for the step's end to reduce gradients."""
+    plans = setting.plans
+    return (plans.zero == 3) & ~plans.reshard_after_forward & (plans.pp > 1)
+
+
+def _memory(
+    setting: Setting, operator: Operator, count: Numbers, width: Widths, sharing: Numbers
+) -> Parts:
+    job, plans = setting.job, setting.plans
+    share = count / sharing
+    gathers = (plans.zero == 3) & (sharing > 1)
+    # Weights stored in fp32 are cast for use even where there is nothing to gather.
+    copied = gathers | (width.stored > width.used)
+    freed = (plans.zero == 3) & plans.reshard_after_forward
+    whole_gradient = (plans.zero > 1) * (sharing > 1) * count * width.reduced
+    held = _stays_gathered(setting)
+    fp8 = job.training.precision == "fp8" and operator.quantised
+    used_bytes = count * (copied * width.used + fp8 * _FP8_COPY_BYTES)
+    state_bytes = share * width.optimizer
+    return {
+        Part.PARAMETERS: np.where(plans.zero == 3, share, count),
+        Part.WEIGHT_BYTES: np.where(plans.zero == 3, share, count) * width.stored,
+        Part.GRADIENT_BYTES: np.where(plans.zero > 1, share, count) * width.gradient,
+        Part.OPTIMIZER_BYTES: state_bytes * (not job.training.offload),
+        Part.HOST_BYTES: (state_bytes + share * width.gradient) * job.training.offload,
+        Part.RESIDENT_BYTES: ~freed * used_bytes + held * whole_gradient,
+        Part.GATHERED_WEIGHT_BYTES: freed * used_bytes,
+        Part.GATHERED_GRADIENT_BYTES: ~held * whole_gradient,
+    }
+
+
+def _optimizer_s(setting: Setting, share: Numbers, width: Widths) -> Numbers:
+    """State is read and written; gradients are read for their norm and the update, and cleared."""
+    job = setting.job
+    moved = share * (
+        2 * width.optimizer + 3 * width.gradient + 2 * width.stored * (width.reduced > 0)
+    )
+    if not job.training.offload:
+        return setting.kernels.memory_s(moved)
+    link_s = share * (width.gradient + width.used) * (width.reduced > 0) / 1e9
+    host_s = moved * job.cluster.devices_per_node / 1e9 / job.constants.host_memory_gb_per_s
+    return link_s / job.cluster.host_link_gb_per_s + host_s
+
+
+def _traffic(
+    setting: Setting,
+    operator: Operator,
+    shards: Shards,
+    count: Numbers,
+    width: Widths,
+    sharded: Group,
+    replicas: Group,
+) -> list[Traffic]:
+    plans, data = setting.plans, setting.grid.data_axes
+    partial = [axis for axis in setting.grid.groups if axis in shards.strategies[0].partial]
+    data_axes = tuple(axis for axis in partial if axis in data)
+    share, held = count / sharded.members, _stays_gathered(setting)
+    traffic = []
+
+    def add(
+        direction: Direction,
+        collective: Collective,
+        group: Group,
+        shard_bytes: Numbers,
+        per_step: Numbers,
+        axes: tuple[str, ...] = data_axes,
+    ) -> None:
+        time_s = setting.network.bucketed_s(collective, group, shard_bytes)
+        received = collective.received(group.members) * shard_bytes
+        traffic.append(Traffic(direction, collective, axes, received, time_s, per_step))
+
+    changes = operator.trainable | (plans.zero == 3)
+    weight_bytes = share * width.used
+    add("forward", Collective.ALL_GATHER, sharded, changes * weight_bytes, (plans.zero < 3) | held)
+    again = (plans.zero == 3) & plans.reshard_after_forward
+    add("backward", Collective.ALL_GATHER, sharded, again * weight_bytes, False)
+    gradient_bytes = count * width.reduced
+    add("backward", Collective.REDUCE_SCATTER, sharded, gradient_bytes, (plans.zero < 2) | held)
+    add("backward", Collective.ALL_REDUCE, replicas, share * width.reduced, True)
+    # As under sp, where each device has seen only its own tokens.
+    others = shards.group(lambda strategy: strategy.partial.difference(data))
+    other_axes = tuple(axis for axis in partial if axis not in data)
+    add("backward", Collective.ALL_REDUCE, others, gradient_bytes, True, other_axes)
+    if operator.tied_to:
+        ends = Group(2 + 0 * plans.pp, np.where(setting.grid.pipeline.domains > 1, 1, 2))
+        add("backward", Collective.ALL_REDUCE, ends, gradient_bytes, True, ("pp",))
+    return traffic

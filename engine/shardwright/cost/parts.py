@@ -1,0 +1,86 @@
+"""The additive parts that every operator and edge is priced in, per device and repeat.
+
+A step's time is not their sum: only the estimate turns them into one.
+"""
+
+from dataclasses import dataclass, field
+from enum import IntEnum, auto
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from shardwright.core.arrays import Numbers
+from shardwright.core.collectives import Collective
+
+
+class Part(IntEnum):
+    # Seconds per micro-batch.
+    COMPUTE_FORWARD_S = 0
+    COMPUTE_BACKWARD_S = auto()
+    TENSOR_FORWARD_S = auto()
+    TENSOR_BACKWARD_S = auto()
+    CONTEXT_FORWARD_S = auto()
+    CONTEXT_BACKWARD_S = auto()
+    EXPERT_FORWARD_S = auto()
+    EXPERT_BACKWARD_S = auto()
+    WEIGHT_FORWARD_S = auto()
+    WEIGHT_BACKWARD_S = auto()
+    HIDDEN_S = auto()  # Traffic that an operator hides behind its own compute.
+    SELECTIVE_S = auto()  # What selective recompute repeats.
+    TRANSFER_S = auto()  # Handing the block's input to another stage.
+
+    # Seconds per step.
+    GRADIENT_SYNC_S = auto()
+    WEIGHT_SYNC_S = auto()
+    OPTIMIZER_S = auto()
+
+    # Held for the whole run.
+    PARAMETERS = auto()
+    WEIGHT_BYTES = auto()
+    GRADIENT_BYTES = auto()
+    OPTIMIZER_BYTES = auto()
+    RESIDENT_BYTES = auto()  # Gathered or cast weights that are not freed after use.
+    HOST_BYTES = auto()
+
+    # Kept from the forward pass of a micro-batch to its backward pass.
+    KEPT_BYTES = auto()
+    SCORE_BYTES = auto()  # Kept too, unless selective recompute drops them.
+    CHECKPOINT_BYTES = auto()  # All that full recompute keeps.
+    LOGIT_BYTES = auto()
+
+    # Live only while the block runs.
+    GATHERED_WEIGHT_BYTES = auto()
+    GATHERED_GRADIENT_BYTES = auto()
+    LOGIT_SCRATCH_BYTES = auto()
+    SCRATCH_BYTES = auto()
+
+
+Parts: TypeAlias = dict[Part, Numbers]
+Direction: TypeAlias = Literal["forward", "backward"]
+When: TypeAlias = Literal["micro_batch", "step"]
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """A collective that an operator or a parameter does itself, and not on an edge.
+
+    `axes` are those of the first strategy priced. `when` is `step` where `per_step` holds.
+    """
+
+    direction: Direction
+    collective: Collective
+    axes: tuple[str, ...]
+    received_bytes: Numbers
+    time_s: Numbers
+    per_step: Numbers = False
+
+
+@dataclass(frozen=True)
+class Priced:
+    parts: Parts
+    traffic: list[Traffic] = field(default_factory=list)
+
+
+def exposed_s(traffic_s: Numbers, cover_s: Numbers, contention: float) -> Numbers:
+    """What traffic adds to the compute that it runs behind."""
+    return traffic_s - (1 - contention) * np.minimum(traffic_s, cover_s)

@@ -1,0 +1,89 @@
+"""A strategy gives each mesh axis one of an operator's dims, or none; its layouts follow."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple, Self, TypeAlias
+
+from shardwright.mesh.layout import Axes, Layout
+from shardwright.model.graph import Kind, Operator, Tensor
+
+
+@dataclass(frozen=True)
+class Strategy:
+    splits: tuple[tuple[str, Axes], ...]
+    # A fork or a parameter: the axes on which the gradients that it adds up stay partial.
+    partial: frozenset[str] = frozenset()
+    # A fork: keep the shard that came in, and gather it again in the backward pass.
+    regather: bool = False
+
+    @classmethod
+    def of(
+        cls, splits: Mapping[str, Axes], partial: Iterable[str] = (), regather: bool = False
+    ) -> Self:
+        used = tuple(sorted((dim, axes) for dim, axes in splits.items() if axes))
+        return cls(used, frozenset(partial), regather)
+
+    def axes(self, *dims: str) -> Axes:
+        return tuple(axis for dim, axes in self.splits if dim in dims for axis in axes)
+
+    @property
+    def used(self) -> frozenset[str]:
+        return frozenset(axis for _, axes in self.splits for axis in axes)
+
+
+Sharding: TypeAlias = Mapping[str, Strategy]
+
+
+class Port(NamedTuple):
+    """One end of an edge: the layout of the value, and that of its gradient."""
+
+    value: Layout
+    gradient: Layout
+
+
+# These move tokens between the two views, whose axes say nothing about each other's tensors.
+_DOORS = (Kind.DISPATCH, Kind.COMBINE)
+
+
+def _layout(tensor: Tensor, strategy: Strategy) -> Layout:
+    return Layout.of(tensor.dims, dict(strategy.splits))
+
+
+@lru_cache(maxsize=2**16)
+def _input_port(kind: Kind, tensor: Tensor, strategy: Strategy) -> Port:
+    value = _layout(tensor, strategy)
+    # Each device along an axis that splits the work but not this input adds to its gradient.
+    partial = frozenset() if kind in _DOORS else strategy.used - value.split_axes
+    return Port(value, value.with_partial(partial | strategy.partial))
+
+
+@lru_cache(maxsize=2**16)
+def _output_port(kind: Kind, tensor: Tensor, strategy: Strategy) -> Port:
+    whole = _layout(tensor, strategy)
+    # Splitting a dim that is summed over leaves a partial sum. The loss adds up its own.
+    summed = strategy.used - whole.split_axes if kind in (Kind.CONTRACTION, Kind.LOOKUP) else ()
+    return Port(whole.with_partial(summed), whole.with_partial(strategy.partial))
+
+
+def input_port(operator: Operator, position: int, strategy: Strategy) -> Port:
+    tensor = operator.output if operator.kind is Kind.STREAM else operator.inputs[position]
+    return _input_port(operator.kind, tensor, strategy)
+
+
+def output_port(operator: Operator, strategy: Strategy) -> Port:
+    return _output_port(operator.kind, operator.output, strategy)
+
+
+def with_kv_heads(
+    operator: Operator, splits: Mapping[str, Axes], mesh: Mapping[str, int], kv_heads: float
+) -> dict[str, Axes]:
+    """KV heads follow their query heads as far as they divide, and are copied beyond that."""
+    if operator.kind is not Kind.ATTENTION or "kv_heads" not in operator.dims:
+        return dict(splits)
+    following: Axes = ()
+    for axis in splits.get("heads", ()):
+        if kv_heads % mesh[axis]:
+            break
+        following, kv_heads = (*following, axis), kv_heads // mesh[axis]
+    return {**splits, "kv_heads": following}

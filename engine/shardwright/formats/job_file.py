@@ -1,0 +1,166 @@
+"""From a job file, or a document in its form, to a validated job."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from shardwright.core.documents import Document, read_document
+from shardwright.core.errors import InputError, suggestion
+from shardwright.model.configs import read_config
+from shardwright.spec import presets
+from shardwright.spec.cluster import Cluster, Device
+from shardwright.spec.framework import framework_named
+from shardwright.spec.job import Job
+from shardwright.spec.model import Model
+from shardwright.spec.overrides import canonical, with_overrides
+from shardwright.spec.plan import PlanSection
+from shardwright.spec.search import SearchSection
+from shardwright.spec.sharding import ShardingSection
+from shardwright.spec.training import Training
+
+FORMAT = 1
+SECTIONS = ("format", "model", "cluster", "training", "search", "plan", "sharding")
+DEFAULT_EXAMPLE = "llama-70b"
+
+_MAX_FROM_DEPTH = 8
+_NOT_MODELLED = {
+    "mesh": "a mesh laid out by hand is not modelled; give a plan section instead",
+    "calibration": "fitting to measured runs is not available; remove the key",
+}
+
+
+def load_job(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Job:
+    document, path = read_job(source)
+    try:
+        return resolve(with_overrides(document, overrides or {}), path.parent)
+    except InputError as error:
+        if error.field is None or not Path(source).exists():
+            raise
+        raise InputError(f"{source}: {error}", error.field) from None
+
+
+def read_job(source: str | Path) -> tuple[Document, Path]:
+    """A job file, a built-in example's name, or a model alone, which starts a job of its own.
+
+    Returns the document, and the path that its own paths are relative to.
+    """
+    path = Path(source).expanduser()
+    if not _exists(path):
+        if example := presets.find("examples", str(source)):
+            path = presets.folder("examples") / f"{example}.yaml"
+        elif model := presets.find("models", str(source)):
+            return {"format": FORMAT, "model": model}, path
+    if path.is_dir():
+        path /= "config.json"
+    document = read_document(path)
+    if is_config(document):
+        return {"format": FORMAT, "model": str(path.resolve())}, path
+    try:
+        return canonical(document), path
+    except InputError as error:
+        raise InputError(f"{path}: {error}", error.field) from None
+
+
+def is_config(document: Document) -> bool:
+    """Whether this is a Hugging Face config.json, and not a file of ours."""
+    return "model_type" in document or "architectures" in document
+
+
+def resolve(document: Document, folder: Path) -> Job:
+    document = canonical(document)
+    _check_sections(document)
+    model = resolve_model(document.get("model"), folder)
+    cluster = _cluster(document.get("cluster") or {})
+    training = Training.read(document.get("training"), "training")
+    plan = document.get("plan")
+    return Job(
+        model=model,
+        cluster=cluster,
+        training=training,
+        framework=framework_named(training.framework),
+        search=SearchSection.read(document.get("search"), "search"),
+        plan=None if plan is None else PlanSection.read(plan, "plan"),
+        sharding=ShardingSection.read(document.get("sharding"), "sharding"),
+    )
+
+
+def resolve_model(value: Any, folder: Path) -> Model:
+    """A preset's name, the path of a config.json or its folder, or a mapping."""
+    if value is None:
+        raise InputError(
+            "model is missing; name a preset such as llama-3.1-8b, or a config.json", "model"
+        )
+    return Model.read(_model_mapping(value, folder, 0), "model")
+
+
+def _check_sections(document: Document) -> None:
+    version = document.get("format", FORMAT)
+    if str(version) not in (str(FORMAT), f"{FORMAT}.0", "None"):
+        newer = str(version).isdigit() and int(version) > FORMAT
+        fix = "it was saved by a newer Shardwright, so upgrade" if newer else f"write {FORMAT}"
+        raise InputError(f"format is {version!r}, and this version reads {FORMAT}; {fix}", "format")
+    for key, value in document.items():
+        if key in _NOT_MODELLED and value is not None:
+            raise InputError(f"{key}: {_NOT_MODELLED[key]}", key)
+        if key not in (*SECTIONS, *_NOT_MODELLED):
+            raise InputError(f"{key} is not a known section; {suggestion(key, SECTIONS)}", key)
+
+
+def _exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except (OSError, ValueError):
+        return False
+
+
+def _model_mapping(value: Any, folder: Path, depth: int) -> Any:
+    if depth > _MAX_FROM_DEPTH:
+        raise InputError("model.from leads in a circle; end it at a preset or a file", "model")
+    if isinstance(value, dict):
+        own = {key: item for key, item in value.items() if key != "from"}
+        if value.get("from") is None:
+            return own
+        return _model_mapping(str(value["from"]), folder, depth + 1) | own
+    if not isinstance(value, str):
+        return value
+    if presets.find("models", value):
+        return presets.load("models", value, "model")
+    # A path given with --set is more likely meant from the working directory.
+    typed = Path(value.replace("\\", "/")).expanduser()
+    path = next((path for path in (folder / typed, typed) if _exists(path)), None)
+    if path is None:
+        if typed.suffix in (".json", ".yaml", ".yml") or len(typed.parts) > 1:
+            raise InputError(f"model is {value}, but there is no file {folder / typed}", "model")
+        return presets.load("models", value, "model")
+    if path.is_dir():
+        path /= "config.json"
+    try:
+        document = read_document(path)
+        if is_config(document) or "num_hidden_layers" in document:
+            return read_config(document, str(path))
+    except InputError as error:
+        raise InputError(str(error), "model") from None
+    document = canonical(document)
+    document.pop("format", None)
+    return _model_mapping(document.get("model", document), path.parent, depth + 1)
+
+
+def _cluster(section: Any) -> Cluster:
+    if not isinstance(section, dict):
+        return Cluster.read(section, "cluster")
+    device = section.get("device")
+    if isinstance(device, str | int | float):
+        device = {"from": device}
+    if not isinstance(device, dict):
+        return Cluster.read(section, "cluster")
+    base = device.get("from")
+    if str(base).lower().startswith("tpu"):
+        raise InputError(f"cluster.device is {base}, but a torus is not modelled", "cluster.device")
+    figures = {} if base is None else presets.load("devices", str(base), "cluster.device")
+    figures |= {key: value for key, value in device.items() if key != "from" and value is not None}
+    # A preset also gives the usual wiring, which the cluster's own keys override.
+    wiring = {key: figures.pop(key) for key in list(figures) if key in Cluster.model_fields}
+    own = {key: value for key, value in section.items() if value is not None}
+    return Cluster.read(
+        wiring | own | {"device": Device.read(figures, "cluster.device")}, "cluster"
+    )

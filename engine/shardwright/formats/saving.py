@@ -1,0 +1,115 @@
+"""Writing files: all or nothing, and for a job, with the user's comments kept."""
+
+import io
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.error import YAMLError
+
+from shardwright.core.documents import Document, read_text, untabbed
+from shardwright.core.errors import InputError
+from shardwright.formats.job_file import FORMAT, SECTIONS, is_config
+from shardwright.spec import presets
+from shardwright.spec.overrides import canonical_key, value_at, with_overrides
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Replace `path` in one move, so that a failure leaves what was there."""
+    try:
+        target = path.resolve()
+        if target.exists() and not target.is_file() and not target.is_dir():
+            target.write_bytes(data)  # A pipe or a device cannot be replaced.
+            return
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
+            draft = Path(folder) / "draft"
+            with draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"{path}: cannot be written ({reason}); choose another place") from None
+
+
+def save_job(document: Document, path: Path, origin: Path) -> Document:
+    """Save a document that was read from `origin`, and return it as saved.
+
+    Its paths are made relative to the new place, and `origin`'s comments carry over.
+    """
+    saved = _moved(document, origin.parent, path.parent) | {"format": FORMAT}
+    ordered = {key: saved[key] for key in (*SECTIONS, *saved) if saved.get(key) is not None}
+    write_file(path, job_text(ordered, origin).encode())
+    return ordered
+
+
+def job_text(document: Document, origin: Path | None = None) -> str:
+    yaml, text = YAML(), io.StringIO()
+    yaml.width, yaml.preserve_quotes = 100, True
+    tree = _commented(yaml, origin)
+    _merge(tree, document, ())
+    yaml.dump(tree, text)
+    return text.getvalue()
+
+
+def _commented(yaml: YAML, origin: Path | None) -> CommentedMap:
+    if origin is None or origin.suffix.lower() == ".json":
+        return CommentedMap()
+    try:
+        text = untabbed(read_text(origin))
+        # An edit to a value that has an alias would change every place that uses it.
+        aliased = any(getattr(event, "anchor", None) for event in yaml.parse(text))
+        tree = None if aliased else yaml.load(text)
+    except (InputError, YAMLError, ValueError, TypeError):  # It has gone, or changed since.
+        return CommentedMap()
+    return tree if isinstance(tree, CommentedMap) and not is_config(tree) else CommentedMap()
+
+
+def _merge(tree: CommentedMap, wanted: Document, parents: tuple[str, ...]) -> None:
+    spelling = {canonical_key(parents, key): key for key in tree}
+    for key in spelling.keys() - wanted.keys():
+        del tree[spelling[key]]
+    for key, value in wanted.items():
+        spelt = spelling.get(key, key)
+        if isinstance(value, dict):
+            if not isinstance(tree.get(spelt), CommentedMap):
+                tree[spelt] = CommentedMap()
+            _merge(tree[spelt], value, (*parents, key))
+        elif key == "format" and spelt not in tree:
+            tree.insert(0, key, value)
+        elif spelt not in tree or not _same(tree[spelt], value):
+            tree[spelt] = _inline(value) if isinstance(value, list | tuple) else value
+
+
+def _same(first: Any, second: Any) -> bool:
+    return bool(first == second) and isinstance(first, bool) == isinstance(second, bool)
+
+
+def _inline(values: list[Any] | tuple[Any, ...]) -> CommentedSeq:
+    sequence = CommentedSeq(values)
+    sequence.fa.set_flow_style()
+    return sequence
+
+
+def _moved(document: Document, old: Path, new: Path) -> Document:
+    for key in ("model", "model.from"):
+        value = value_at(document, key)
+        if not isinstance(value, str) or presets.find("models", value):
+            continue
+        typed = Path(value.replace("\\", "/")).expanduser()
+        place = next((path for path in (old / typed, typed) if os.path.lexists(path)), None)
+        if place is not None:
+            place, folder = Path(os.path.abspath(place)), Path(os.path.abspath(new))  # noqa: PTH100
+            # A path that was relative stays so; one inside the job's own folder becomes so.
+            relative = not typed.is_absolute() or place.is_relative_to(folder)
+            if relative and place.anchor == folder.anchor:
+                place = Path(os.path.relpath(place.parent.resolve() / place.name, folder.resolve()))
+            document = with_overrides(document, {key: place.as_posix()})
+    return document

@@ -1,0 +1,133 @@
+"""The devices of one pipeline stage as named axes, for a batch of plans of one structure."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from shardwright.core.arrays import Ints, Mask
+from shardwright.hardware.network import Group, near_members
+from shardwright.mesh.layout import Axes
+from shardwright.model.graph import View
+from shardwright.parallel.plans import Plans
+from shardwright.spec.job import Job
+
+# tp and cp are cut in parts where they outnumber the KV heads, and where a ring holds Ulysses.
+Role: TypeAlias = Literal[
+    "dp", "ring", "cp_kv", "cp_query", "tp_kv", "tp_query", "edp", "ep", "etp"
+]  # fmt: skip
+_PARTS: dict[str, tuple[Role, ...]] = {
+    "dp": ("dp",),
+    "cp": ("ring", "cp_kv", "cp_query"),
+    "tp": ("tp_kv", "tp_query"),
+    "edp": ("edp",),
+    "ep": ("ep",),
+    "etp": ("etp",),
+}
+_VIEWS: dict[View, tuple[str, ...]] = {"main": ("dp", "cp", "tp"), "experts": ("edp", "ep", "etp")}
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Axes of size 1 are left out."""
+
+    views: Mapping[View, Axes]
+    axis_of: Mapping[Role, str]
+    groups: Mapping[str, Group]
+    pipeline: Group
+    _joined: dict[frozenset[str], Group] = field(default_factory=dict)
+
+    def axes(self, *roles: Role) -> Axes:
+        return tuple(self.axis_of[role] for role in roles if role in self.axis_of)
+
+    @cached_property
+    def data_axes(self) -> Axes:
+        """Those along which parameters are copies, for zero to shard."""
+        return self.axes("dp", *_PARTS["cp"], "edp")
+
+    @cached_property
+    def shape(self) -> dict[str, int]:
+        """The axes' sizes in the first plan."""
+        return {axis: int(group.members[0]) for axis, group in self.groups.items()}
+
+    def group(self, axes: Iterable[str]) -> Group:
+        key = frozenset(axes)
+        if key not in self._joined:
+            members = near = np.ones_like(self.pipeline.members)
+            for axis in key:
+                members, near = members * self.groups[axis].members, near * self.groups[axis].near
+            self._joined[key] = Group(members, near)
+        return self._joined[key]
+
+
+def strides(plans: Plans) -> dict[str, Ints]:
+    """The distance in ranks between neighbours along each dimension."""
+    found: dict[str, Ints] = {}
+    stride = np.ones_like(plans.dp)
+    for dimension in plans.order:
+        found[dimension], stride = stride, stride * getattr(plans, dimension)
+    return found
+
+
+def dimension_group(job: Job, plans: Plans, dimension: str) -> Group:
+    degree = getattr(plans, dimension)
+    return Group(degree, near_members(degree, strides(plans)[dimension], job.cluster.domain))
+
+
+def _degrees(job: Job, plans: Plans) -> dict[Role, Ints]:
+    kv_heads = job.model.cached_heads
+    tp_kv = np.gcd(plans.tp, kv_heads)
+    cp_kv = np.where(tp_kv == plans.tp, np.gcd(plans.head_ways, kv_heads // tp_kv), 1)
+    degrees: dict[Role, Ints] = {
+        "dp": plans.dp,
+        "ring": plans.cp // plans.head_ways,
+        "cp_kv": cp_kv,
+        "cp_query": plans.head_ways // cp_kv,
+        "tp_kv": tp_kv,
+        "tp_query": plans.tp // tp_kv,
+    }
+    if job.model.experts:
+        rest = plans.dp * plans.cp * plans.tp // (plans.ep * plans.etp)
+        degrees |= {"edp": rest, "ep": plans.ep, "etp": plans.etp}
+    return degrees
+
+
+def structure(job: Job, plans: Plans) -> list[Mask]:
+    """Plans that agree in all of these have the same axes, recipe and collectives."""
+    degrees = _degrees(job, plans)
+    widths = (job.model.head_dim, job.model.value_dim or job.model.head_dim)
+    return [
+        *(degree > 1 for degree in degrees.values()),
+        *(width % degrees["tp_query"] == 0 for width in widths),
+        plans.sp & (plans.tp > 1),
+        plans.uses("all_gather"),
+    ]
+
+
+def grid_of(job: Job, plans: Plans) -> Grid:
+    degrees = {role: size for role, size in _degrees(job, plans).items() if size[0] > 1}
+    axis_of: dict[Role, str] = {}
+    groups: dict[str, Group] = {}
+
+    def add(dimension: str, stride: Ints, domain: Ints | int) -> Axes:
+        roles = [role for role in _PARTS[dimension] if role in degrees]
+        names = [f"{dimension}.{i}" if len(roles) > 1 else dimension for i in range(len(roles))]
+        axis_of.update(zip(roles, names, strict=True))
+        for role in reversed(roles):
+            groups[axis_of[role]] = Group(
+                degrees[role], near_members(degrees[role], stride, domain)
+            )
+            stride = stride * degrees[role]
+        return tuple(names)
+
+    stride_of = strides(plans)
+    main = sum((add(name, stride_of[name], job.cluster.domain) for name in _VIEWS["main"]), ())
+    # The experts' view counts off the same devices again, skipping those of other stages.
+    near_in_stage = np.prod([groups[axis].near for axis in main], axis=0, dtype=np.int64)
+    stride_of |= {"etp": np.ones_like(plans.dp), "ep": plans.etp, "edp": plans.etp * plans.ep}
+    experts = sum((add(name, stride_of[name], near_in_stage) for name in _VIEWS["experts"]), ())
+    ordered = {axis: groups[axis] for axis in (*main, *experts)}
+    pipeline = dimension_group(job, plans, "pp")
+    return Grid({"main": main, "experts": experts}, axis_of, ordered, pipeline)

@@ -1,0 +1,199 @@
+"""A sharding spelt out for people: each operator's layouts and cost, each edge's collectives."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardwright.core.arrays import Numbers
+from shardwright.core.collectives import Collective
+from shardwright.cost import edges
+from shardwright.cost.operators import price_operator
+from shardwright.cost.parts import Direction, Part, Parts, Priced, When
+from shardwright.cost.setting import Setting
+from shardwright.cost.strategies import Sharding, input_port, output_port
+from shardwright.mesh.layout import Layout, whole_names
+from shardwright.mesh.resharding import Step
+from shardwright.model.graph import Block, Edge, Kind, Operator
+
+_STATE = (Part.WEIGHT_BYTES, Part.GRADIENT_BYTES, Part.OPTIMIZER_BYTES)
+_KEPT = (Part.KEPT_BYTES, Part.SCORE_BYTES, Part.LOGIT_BYTES)
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """One collective, with the layout that it leaves. `size_bytes` is what a device receives."""
+
+    collective: Collective
+    axes: tuple[str, ...]
+    layout: str
+    local_shape: tuple[int, ...]
+    size_bytes: float
+    time_s: float
+    when: When
+
+
+@dataclass(frozen=True)
+class ShardedOperator:
+    """Times and sizes are per device, for one repeat and one micro-batch."""
+
+    name: str
+    block: str
+    kind: Kind
+    function: str
+    inputs: tuple[str, ...]
+    output: str
+    shape: tuple[int, ...]
+    local_shape: tuple[int, ...]
+    # Whether the strategy differs from the recipe's, and the recipe's own output layout.
+    differs: bool
+    recipe_output: str
+    forward_s: float
+    backward_s: float
+    kept_bytes: float
+    state_bytes: float
+    # Collectives of its own, such as attention's ring.
+    forward: tuple[Transfer, ...]
+    backward: tuple[Transfer, ...]
+
+
+@dataclass(frozen=True)
+class ShardedEdge:
+    """A parameter's edge also lists what zero and the gradient's reduction move."""
+
+    source: str
+    target: str
+    input: int
+    block: str
+    made: str
+    wanted: str
+    kept_bytes: float
+    forward: tuple[Transfer, ...]
+    backward: tuple[Transfer, ...]
+
+
+@dataclass(frozen=True)
+class Description:
+    """Operators are in running order, after the stream that every block leaves and returns to."""
+
+    mesh: Mapping[str, int]
+    blocks: tuple[Block, ...]
+    operators: tuple[ShardedOperator, ...]
+    edges: tuple[ShardedEdge, ...]
+
+
+def describe(setting: Setting, sharding: Sharding, recipe: Sharding) -> Description:
+    writer, graph = _Writer(setting, sharding, recipe), setting.graph
+    position = {operator.name: index for index, operator in enumerate(graph.order)}
+
+    def running_order(edge: Edge) -> int:
+        return max(position[edge.source], position[edge.target])
+
+    return Description(
+        setting.grid.shape,
+        graph.blocks,
+        tuple(writer.operator(operator) for operator in graph.order),
+        tuple(writer.edge(edge) for edge in sorted(graph.edges, key=running_order)),
+    )
+
+
+def _number(value: Numbers) -> float:
+    return float(np.ravel(value)[0])
+
+
+def _total(parts: Parts, wanted: Iterable[Part]) -> float:
+    return _number(sum(parts.get(part, 0.0) for part in wanted))
+
+
+class _Writer:
+    def __init__(self, setting: Setting, sharding: Sharding, recipe: Sharding) -> None:
+        self._setting, self._sharding, self._recipe = setting, sharding, recipe
+        self._mesh = setting.grid.shape
+        self._priced = {
+            name: price_operator(setting, operator, [sharding[name]])
+            for name, operator in setting.graph.operators.items()
+        }
+
+    def operator(self, operator: Operator) -> ShardedOperator:
+        strategy, priced = self._sharding[operator.name], self._priced[operator.name]
+        output = output_port(operator, strategy).value
+        own = Priced({}) if operator.kind is Kind.PARAMETER else priced
+        positions = range(len(operator.inputs))
+        return ShardedOperator(
+            name=operator.name,
+            block=operator.block,
+            kind=operator.kind,
+            function=operator.function,
+            inputs=tuple(self._text(input_port(operator, i, strategy).value) for i in positions),
+            output=self._text(output),
+            shape=self._shape(Layout.of(output.dims, {})),
+            local_shape=self._shape(output),
+            differs=strategy != self._recipe[operator.name],
+            recipe_output=self._text(output_port(operator, self._recipe[operator.name]).value),
+            forward_s=_total(priced.parts, [Part.COMPUTE_FORWARD_S]),
+            backward_s=_total(priced.parts, [Part.COMPUTE_BACKWARD_S]),
+            kept_bytes=_total(priced.parts, _KEPT),
+            state_bytes=_total(priced.parts, _STATE),
+            forward=self._own(own, "forward", output),
+            backward=self._own(own, "backward", output),
+        )
+
+    def edge(self, edge: Edge) -> ShardedEdge:
+        setting, sharding = self._setting, self._sharding
+        source, target = setting.graph[edge.source], setting.graph[edge.target]
+        made = output_port(source, sharding[edge.source]).value
+        way = edges.paths(setting, edge, sharding)
+        value_bytes, gradient_bytes = edges.element_bytes(setting, edge)
+        forward = tuple(self._step(step, value_bytes) for step in way.forward)
+        backward = tuple(self._step(step, gradient_bytes) for step in way.backward)
+        if sharding[edge.target].regather or source.kind is Kind.PARAMETER:
+            backward = forward + backward
+        if source.kind is Kind.PARAMETER:
+            forward = self._own(self._priced[edge.source], "forward", made) + forward
+            backward += self._own(self._priced[edge.source], "backward", made)
+        parts = edges.edge_parts(setting, edge, edges.crossing(setting, edge, sharding))
+        return ShardedEdge(
+            source=edge.source,
+            target=edge.target,
+            input=edge.input,
+            block=edge.block,
+            made=self._text(made),
+            wanted=self._text(input_port(target, edge.input, sharding[edge.target]).value),
+            kept_bytes=_total(parts, _KEPT),
+            forward=forward,
+            backward=backward,
+        )
+
+    def _text(self, layout: Layout) -> str:
+        return layout.text(self._mesh)
+
+    def _shape(self, layout: Layout) -> tuple[int, ...]:
+        return layout.local_shape(self._mesh, self._setting.first_sizes)
+
+    def _step(self, step: Step, width: float) -> Transfer:
+        setting = self._setting
+        received = step.collective.received(setting.grid.group(step.axes).members)
+        return Transfer(
+            step.collective,
+            whole_names(step.axes, tuple(self._mesh)),
+            self._text(step.after),
+            self._shape(step.after),
+            _number(received * setting.local_elements(step.before) * width),
+            _number(edges.step_s(setting, step, width)),
+            "micro_batch",
+        )
+
+    def _own(self, priced: Priced, direction: Direction, layout: Layout) -> tuple[Transfer, ...]:
+        return tuple(
+            Transfer(
+                item.collective,
+                whole_names(item.axes, tuple(self._mesh)),
+                self._text(layout),
+                self._shape(layout),
+                _number(item.received_bytes),
+                _number(item.time_s),
+                "step" if _number(item.per_step) else "micro_batch",
+            )
+            for item in priced.traffic
+            if item.direction == direction and _number(item.received_bytes) > 0
+        )

@@ -1,0 +1,9 @@
+name: generic
+checked: no framework; only the rules of arithmetic
+order: [tp, cp, dp, pp]
+dimensions: [tp, pp, cp, ep, etp, sp, op]
+zero: [0, 1, 2, 3]
+cp_algos: [ring, ulysses, all_gather, hybrid]
+schedules: [1f1b, interleaved, gpipe]
+features: [fp8, lora, offload]
+overlap: true

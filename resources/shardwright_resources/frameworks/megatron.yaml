@@ -1,0 +1,27 @@
+name: megatron
+checked: megatron-core 0.21.0, by running its checks
+order: [tp, cp, dp, pp]
+dimensions: [tp, pp, cp, ep, etp, sp, op]
+zero: [0, 1, 2, 3]  # 2 and 3 are Megatron-FSDP.
+cp_algos: [ring, ulysses, all_gather, hybrid]
+schedules: [1f1b, interleaved]
+features: [fp8, offload]
+rules:
+  - tp.matches_kv_heads
+  - tp.qkv
+  - vpp.micro_batches
+  - vpp.overlap
+  - ep.sp
+  - cp.divides_kv_heads
+  - cp.window
+  - cp.sinks
+  - cp.flash
+  - offload.zero
+  - unverified.zero
+overlap: true
+overlaps_tp: true
+ulysses_halves: true
+etp_follows_tp: true
+vocab_multiple: 128
+fp32_gradients: [bf16, fp8]
+copies_gradients: true
