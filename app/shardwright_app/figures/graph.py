@@ -1,0 +1,7 @@
+"""The Graph view."""
+
+from shardwright_app.figures.view import View
+
+
+class GraphView(View):
+    title = "Graph"

@@ -1,0 +1,7 @@
+"""The Memory view."""
+
+from shardwright_app.figures.view import View
+
+
+class MemoryView(View):
+    title = "Memory"
