@@ -9,6 +9,7 @@ from shardwright.cost.setting import Setting, Shards
 from shardwright.hardware.kernels import aligned
 from shardwright.model.counts import forward_flops, keys_per_query
 from shardwright.model.graph import Operator
+from shardwright.spec.training import Precision
 
 # Flash attention's backward pass does five matmuls to the forward pass's two.
 _FLASH_BACKWARD = 2.5
@@ -52,7 +53,7 @@ def _dense(setting: Setting, shards: Shards) -> Parts:
     job, kernels, sizes = setting.job, setting.kernels, shards.sizes
     width, dropout = job.activation_bytes, job.model.dropout > 0
     count, queries, keys = sizes["batch"] * sizes["heads"], sizes["seq"], job.training.seq
-    precision = "fp32" if width == 4 else "bf16"
+    precision: Precision = "fp32" if width == 4 else "bf16"
     even = aligned(sizes["head_dim"], sizes["value_dim"])
     matmuls_s = kernels.matmul_s(queries, keys, sizes["head_dim"], count, precision, even)
     matmuls_s += kernels.matmul_s(queries, sizes["value_dim"], keys, count, precision, even)

@@ -68,7 +68,7 @@ class Pipeline:
         upto_s = np.cumsum(work_s, axis=0)
         if self.schedule == "gpipe":
             slowest_s = forward_s.max(axis=0) + backward_s
-            return upto_s[-1] + (micro_batches - 1) * slowest_s
+            return np.asarray(upto_s[-1] + (micro_batches - 1) * slowest_s)
         after_s = upto_s[-1] - upto_s
         later = np.arange(self.pp)[::-1, None]
         ahead = np.minimum(later, micro_batches - 1)
@@ -93,12 +93,13 @@ def pipeline_of(
     chunks = len(stage_layers)
     chunk_of = np.repeat(np.arange(chunks), stage_layers)
     repeats, recomputed = np.zeros((2, chunks, len(graph.blocks)))
-    np.add.at(repeats, (chunk_of, graph.layers), 1)
+    places = chunk_of, np.array(graph.layers)
+    np.add.at(repeats, places, 1)
     if recompute != "none":
         # A chunk recomputes its first layers, whose activations would be held longest.
         starts = np.cumsum((0, *stage_layers))[chunk_of]
         limits = np.array(stage_recompute or stage_layers)[chunk_of]
-        np.add.at(recomputed, (chunk_of, graph.layers), np.arange(len(chunk_of)) - starts < limits)
+        np.add.at(recomputed, places, np.arange(len(chunk_of)) - starts < limits)
     for number, block in enumerate(graph.blocks):
         if block.place != "layers":
             repeats[0 if block.place == "first" else -1, number] = block.repeats

@@ -1,6 +1,7 @@
 """From a job file, or a document in its form, to a validated job."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ FORMAT = 1
 SECTIONS = ("format", "model", "cluster", "training", "search", "plan", "sharding")
 DEFAULT_EXAMPLE = "llama-70b"
 
+_SUFFIXES = (".json", ".yaml", ".yml")
 _MAX_FROM_DEPTH = 8
 _NOT_MODELLED = {
     "mesh": "a mesh laid out by hand is not modelled; give a plan section instead",
@@ -31,10 +33,27 @@ _NOT_MODELLED = {
 
 def load_job(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Job:
     document, path = read_job(source)
-    try:
+    with _naming(source, document):
         return resolve(with_overrides(document, overrides or {}), path.parent)
+
+
+def load_model(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Model:
+    """Of a job, or of a file that holds a model's mapping alone."""
+    document, path = read_job(source)
+    if "model" not in document and not document.keys() & {"cluster", "training"}:
+        document = {"model": {key: value for key, value in document.items() if key != "format"}}
+    with _naming(source, document):
+        return resolve_model(with_overrides(document, overrides or {}).get("model"), path.parent)
+
+
+@contextmanager
+def _naming(source: str | Path, document: Document) -> Iterator[None]:
+    """Put the file's name before an error about one of its keys."""
+    try:
+        yield
     except InputError as error:
-        if error.field is None or not Path(source).exists():
+        named = str(error).startswith(str(document.get("model")))
+        if error.field is None or named or not _exists(Path(source)):
             raise
         raise InputError(f"{source}: {error}", error.field) from None
 
@@ -50,6 +69,9 @@ def read_job(source: str | Path) -> tuple[Document, Path]:
             path = presets.folder("examples") / f"{example}.yaml"
         elif model := presets.find("models", str(source)):
             return {"format": FORMAT, "model": model}, path
+        elif len(path.parts) == 1 and path.suffix.lower() not in _SUFFIXES:
+            hint = suggestion(str(source), (*presets.names("examples"), *presets.names("models")))
+            raise InputError(f"{source} is not a file, an example or a model preset; {hint}")
     if path.is_dir():
         path /= "config.json"
     document = read_document(path)
@@ -63,7 +85,7 @@ def read_job(source: str | Path) -> tuple[Document, Path]:
 
 def is_config(document: Document) -> bool:
     """Whether this is a Hugging Face config.json, and not a file of ours."""
-    return "model_type" in document or "architectures" in document
+    return bool(document.keys() & {"model_type", "architectures", "num_hidden_layers"})
 
 
 def resolve(document: Document, folder: Path) -> Job:
@@ -129,14 +151,14 @@ def _model_mapping(value: Any, folder: Path, depth: int) -> Any:
     typed = Path(value.replace("\\", "/")).expanduser()
     path = next((path for path in (folder / typed, typed) if _exists(path)), None)
     if path is None:
-        if typed.suffix in (".json", ".yaml", ".yml") or len(typed.parts) > 1:
+        if typed.suffix.lower() in _SUFFIXES or len(typed.parts) > 1:
             raise InputError(f"model is {value}, but there is no file {folder / typed}", "model")
         return presets.load("models", value, "model")
     if path.is_dir():
         path /= "config.json"
     try:
         document = read_document(path)
-        if is_config(document) or "num_hidden_layers" in document:
+        if is_config(document):
             return read_config(document, str(path))
     except InputError as error:
         raise InputError(str(error), "model") from None

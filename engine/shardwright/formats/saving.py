@@ -1,6 +1,7 @@
 """Writing files: all or nothing, and for a job, with the user's comments kept."""
 
 import io
+import json
 import os
 import shutil
 import tempfile
@@ -11,7 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.error import YAMLError
 
-from shardwright.core.documents import Document, read_text, untabbed
+from shardwright.core.documents import Document, read_document, read_text, untabbed
 from shardwright.core.errors import InputError
 from shardwright.formats.job_file import FORMAT, SECTIONS, is_config
 from shardwright.spec import presets
@@ -46,13 +47,24 @@ def save_job(document: Document, path: Path, origin: Path) -> Document:
     """
     saved = _moved(document, origin.parent, path.parent) | {"format": FORMAT}
     ordered = {key: saved[key] for key in (*SECTIONS, *saved) if saved.get(key) is not None}
-    write_file(path, job_text(ordered, origin).encode())
+    if _holds_config(path):
+        raise InputError(f"{path} is a model's config; save the job under another name")
+    as_json = path.suffix.lower() == ".json"
+    text = json.dumps(ordered, indent=2) + "\n" if as_json else job_text(ordered, origin)
+    write_file(path, text.encode())
     return ordered
+
+
+def _holds_config(path: Path) -> bool:
+    try:
+        return path.is_file() and is_config(read_document(path))
+    except (InputError, OSError):
+        return False
 
 
 def job_text(document: Document, origin: Path | None = None) -> str:
     yaml, text = YAML(), io.StringIO()
-    yaml.width, yaml.preserve_quotes = 100, True
+    yaml.width, yaml.preserve_quotes = 4096, True
     tree = _commented(yaml, origin)
     _merge(tree, document, ())
     yaml.dump(tree, text)

@@ -49,7 +49,7 @@ class Network:
         return rate
 
     def ring_bytes_per_s(self, group: Group) -> Numbers:
-        """A ring runs at its slowest link, and leaves a domain through all its members' adapters."""
+        """A ring runs at its slowest link, and leaves a domain by all its members' adapters."""
         link = np.where(group.near > 1, self.link_bytes_per_s(group.near), np.inf)
         network = np.where(group.domains > 1, group.near * self.adapter_bytes_per_s, np.inf)
         return np.minimum(link, network)
@@ -59,8 +59,9 @@ class Network:
         if collective.is_local:
             return 0.0 * group.members, 0.0 * group.members
         constants, crosses = self.constants, group.domains > 1
+        link_hop_s = self.cluster.device.link_hop_us * 1e-6
         received = collective.received(group.members)
-        hops_s = np.where(crosses, constants.network_hop_s, constants.link_hop_s)
+        hops_s = np.where(crosses, constants.network_hop_s, link_hop_s)
         if collective is Collective.PERMUTE:
             rate = np.where(crosses, self.adapter_bytes_per_s, self.link_bytes_per_s(2))
             byte_s = received / rate
@@ -70,7 +71,7 @@ class Network:
         else:
             byte_s = received / self.ring_bytes_per_s(group)
             # Between domains, small messages travel by tree.
-            hops_s = constants.link_hop_s * (group.near - 1)
+            hops_s = link_hop_s * (group.near - 1)
             hops_s = hops_s + constants.network_hop_s * 2 * np.log2(group.domains)
             if collective is Collective.ALL_REDUCE:
                 hops_s = 2 * hops_s

@@ -39,3 +39,18 @@ def parse_slice(text: str) -> dict[str, int | slice]:
         index, *bounds = (int(part) if part else None for part in match.groups())
         select[axis] = slice(*bounds) if index is None else index
     return select
+
+
+def parse_split(text: str) -> tuple[str, list[str], dict[str, int]]:
+    """`x:a=2,b` cuts x into a, of 2, and b, of what is left."""
+    axis, colon, rest = text.partition(":")
+    parts = [part.strip() for part in rest.split(",")]
+    names = [part.partition("=")[0].strip() for part in parts]
+    if not colon or not all(name.replace(".", "_").isidentifier() for name in names):
+        raise InputError(f"cannot read {text!r}; write it as x:a=2,b")
+    sized = [part for part in parts if "=" in part]
+    return axis.strip(), names, dict(parse_sizes(",".join(sized))) if sized else {}
+
+
+def parse_renames(text: str) -> dict[str, str]:
+    return dict(_entries(text, "x=dp,y=tp"))

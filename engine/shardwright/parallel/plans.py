@@ -78,7 +78,8 @@ class Plans:
     def uses(self, *algos: CpAlgo) -> Mask:
         """Context parallelism is on, by one of these algorithms."""
         wanted = np.array([algo in algos for algo in CP_ALGOS])
-        return (self.cp > 1) & wanted[self.cp_algo_index]
+        used: Mask = (self.cp > 1) & wanted[self.cp_algo_index]
+        return used
 
     @cached_property
     def head_ways(self) -> Ints:

@@ -75,7 +75,9 @@ def formulate(
     progress: Progress,
 ) -> Formulation:
     graph, prices = setting.graph, _Prices(setting, plan)
-    options = choices(setting, recipe)
+    fixed = setting.job.sharding.max_departures == 0
+    options: Mapping[str, Sequence[Strategy]]
+    options = {name: (recipe[name],) for name in recipe} if fixed else choices(setting, recipe)
     number = {name: index for index, name in enumerate(options)}
     leaders = _leaders(graph)
     nodes, edges = [], []

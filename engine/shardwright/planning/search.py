@@ -62,6 +62,12 @@ class Ranking:
     # Where nothing fits: the candidate that comes nearest.
     closest_miss: Estimate | None
     search_s: float
+    # The fastest plan that is not tight, whether or not it is among `plans`.
+    best_safe: Estimate | None = None
+
+    @property
+    def candidates(self) -> int:
+        return self.priced + sum(refusal.count for refusal in self.refused)
 
 
 def search(job: Job, top: int = 10, progress: Progress | None = None) -> Ranking:
@@ -71,18 +77,24 @@ def search(job: Job, top: int = 10, progress: Progress | None = None) -> Ranking
     priced = price(space, valid, progress)
     fitting = np.flatnonzero(priced.load <= 1)
     best = _best(space, priced, fitting, top)
+    safe = fitting[priced.allocated_gib[fitting] <= memory.limits_gib(job)[0]]
     missed = np.argsort(priced.load, kind="stable")[: 0 if len(fitting) else 1]
     excess = priced.load[priced.load > 1] - 1
     counts = np.histogram(excess, [0, *_EXCESS_BANDS.values()])[0].tolist()
+    # At most one of the last two exists.
+    rows = np.concatenate([best, _best(space, priced, safe, 1), missed])
+    estimates = _estimates(space, priced, rows, progress)
+    extra = next(iter(estimates[len(best) :]), None)
     return Ranking(
-        plans=_estimates(space, priced, best, progress),
+        plans=estimates[: len(best)],
         space=space.bounds(),
         priced=len(priced.load),
         fitting=len(fitting),
         refused=refused,
         over_memory={band: n for band, n in zip(_EXCESS_BANDS, counts, strict=True) if n},
-        closest_miss=next(iter(_estimates(space, priced, missed, progress)), None),
+        closest_miss=extra if len(missed) else None,
         search_s=perf_counter() - started_s,
+        best_safe=extra if len(safe) else None,
     )
 
 

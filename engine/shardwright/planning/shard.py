@@ -23,7 +23,7 @@ _SLACK = 1 + 1e-9
 
 @dataclass(frozen=True, eq=False)
 class Sharded:
-    """`status` and the two objectives concern the linear problem; `as_is` means it was not posed."""
+    """`status` and the two objectives concern the linear problem; `as_is` means there was none."""
 
     status: str
     objective: float | None

@@ -32,6 +32,7 @@ class Device(Section):
     link_efficiency: Efficiency = Field(
         0.75, description="Share of the fast link that a large ring collective reaches."
     )
+    link_hop_us: Amount = Field(4.5, description="Latency of one hop of a ring on the fast link.")
     link_topology: Annotated[Literal["switch", "mesh"], AnyCase] = Field(
         "switch", description="In a mesh, a small group can use only the links among its members."
     )

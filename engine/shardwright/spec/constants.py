@@ -15,7 +15,6 @@ class Constants(Section):
 
     # Collectives.
     collective_latency_s: float = 20e-6
-    link_hop_s: float = 3.5e-6
     network_hop_s: float = 15e-6
     network_efficiency: float = 0.85
     switch_reduce_gain: float = 1.4

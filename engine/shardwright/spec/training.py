@@ -39,7 +39,7 @@ def _optimizer(value: Any) -> str | float:
     if word in OPTIMIZER_BYTES:
         return word
     try:
-        if 0 <= (state_bytes := parse_number(word)) <= 64:
+        if 0 <= (state_bytes := parse_number(str(value))) <= 64:
             return state_bytes
     except ValueError:
         pass

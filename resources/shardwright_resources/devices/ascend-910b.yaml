@@ -10,4 +10,4 @@ matmul_efficiency: 0.75
 attention_efficiency: 0.5
 link_efficiency: 0.75
 link_topology: mesh
-caveat: Sources disagree on the Ascend 910B: 280, 320 or 376 TFLOP/s.
+caveat: Sources disagree on the Ascend 910B, giving 280, 320 or 376 TFLOP/s.

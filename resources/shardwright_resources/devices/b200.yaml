@@ -11,4 +11,5 @@ host_link_gb_per_s: 50
 matmul_efficiency: 0.68
 attention_efficiency: 0.5
 link_efficiency: 0.66
+link_hop_us: 2.5
 switch_reduces: true

@@ -11,6 +11,7 @@ host_link_gb_per_s: 200
 matmul_efficiency: 0.68
 attention_efficiency: 0.5
 link_efficiency: 0.66
+link_hop_us: 2.5
 switch_reduces: true
 link_domain: 72
 caveat: The GB200 network is assumed to be 4 × 400 Gbit/s a node.

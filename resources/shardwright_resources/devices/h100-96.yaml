@@ -11,5 +11,6 @@ host_link_gb_per_s: 50
 matmul_efficiency: 0.52
 attention_efficiency: 0.4
 link_efficiency: 0.76
+link_hop_us: 2.5
 switch_reduces: true
 caveat: This H100 is power-limited and its true peak is unknown; MFU uses the SXM figure.

@@ -11,5 +11,6 @@ host_link_gb_per_s: 50
 matmul_efficiency: 0.93
 attention_efficiency: 0.8
 link_efficiency: 0.76
+link_hop_us: 2.5
 switch_reduces: true
 caveat: The H20 network is assumed to be 4 × 400 Gbit/s a node.

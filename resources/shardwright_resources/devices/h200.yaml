@@ -11,4 +11,5 @@ host_link_gb_per_s: 50
 matmul_efficiency: 0.74
 attention_efficiency: 0.58
 link_efficiency: 0.76
+link_hop_us: 2.5
 switch_reduces: true

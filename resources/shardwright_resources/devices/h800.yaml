@@ -11,3 +11,4 @@ host_link_gb_per_s: 50
 matmul_efficiency: 0.74
 attention_efficiency: 0.58
 link_efficiency: 0.8
+link_hop_us: 2.5

@@ -1,0 +1,3 @@
+from shardwright_app.cli.main import run
+
+run()

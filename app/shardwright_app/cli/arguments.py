@@ -1,0 +1,30 @@
+"""Arguments that several commands share."""
+
+import argparse
+
+from shardwright.formats.job_file import load_job
+from shardwright.spec.job import Job
+from shardwright.spec.overrides import parse_overrides
+
+
+def positive(word: str) -> int:
+    if not (word.isascii() and word.isdigit()) or not 1 <= int(word[:10]) <= 100_000:
+        raise argparse.ArgumentTypeError(f"{word} is not a whole number from 1 to 100,000")
+    return int(word)
+
+
+def add_job(parser: argparse.ArgumentParser, ranked: bool = True) -> None:
+    parser.add_argument(
+        "job", metavar="JOB", help="a job file, a built-in example, or a model to complete by --set"
+    )
+    if ranked:
+        parser.add_argument(
+            "--rank",
+            type=positive,
+            metavar="N",
+            help="take the search's Nth best plan, and not the job's own or the best",
+        )
+
+
+def job_from(arguments: argparse.Namespace) -> Job:
+    return load_job(arguments.job, parse_overrides(arguments.set))

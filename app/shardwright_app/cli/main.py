@@ -1,0 +1,111 @@
+"""The entry point: picks the command, and turns its outcome into output and an exit status."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from difflib import get_close_matches
+from importlib import import_module
+from pathlib import Path
+from typing import NoReturn
+
+from shardwright import __version__
+from shardwright.core.errors import InputError
+
+# Each is a module here, which is imported only when it runs.
+COMMANDS = {
+    "model": "count a model's parameters",
+    "check": "say whether the framework accepts a plan, and how to fix it",
+    "estimate": "price a plan's step time and memory",
+    "plan": "search for the fastest plans that fit",
+    "mesh": "list a plan's process groups, or explore any mesh",
+    "shard": "choose a sharding for every operator",
+    "draw": "save a figure of a plan",
+}
+_BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see {self.prog} --help")
+
+
+def run() -> NoReturn:
+    # The engine's matrices are tiny, and a pool of threads only slows them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    sys.exit(main(sys.argv[1:]))
+
+
+def main(words: Sequence[str]) -> int:
+    try:
+        name = _command_in(words)
+        status = _command(name, words) if name else _window(words)
+        sys.stdout.flush()
+        return status
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return _BAD_INPUT
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # For the flush at exit.
+        return _PIPE_CLOSED
+
+
+def _command_in(words: Sequence[str]) -> str | None:
+    first = next((word for word in words if word != "--json"), "")
+    if first in COMMANDS:
+        return first
+    if first.isalpha() and not os.path.lexists(Path(first)):
+        close = get_close_matches(first.lower(), COMMANDS, n=1)
+        hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(COMMANDS)}"
+        raise InputError(f"{first} is neither a command nor a file; {hint}")
+    return None
+
+
+def _add_set(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="override a key of the job, as in cluster.nodes=16; repeatable",
+    )
+
+
+def _command(name: str, words: Sequence[str]) -> int:
+    from shardwright_app.cli.outcome import deliver
+
+    module = import_module(f"{__package__}.{name}")
+    parser = Parser(prog=f"shardwright {name}", description=f"{COMMANDS[name].capitalize()}.")
+    module.add_arguments(parser)
+    _add_set(parser)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    rest = list(words)
+    rest.remove(name)
+    return deliver(module.run, parser.parse_args(rest))
+
+
+def _window(words: Sequence[str]) -> int:
+    listing = "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())
+    parser = Parser(
+        prog="shardwright",
+        usage="shardwright [JOB] [--set KEY=VALUE]\n       shardwright COMMAND ...",
+        description="Plan how to split a training job over many accelerators.\n"
+        "Without a command, opens the window.",
+        epilog=f"commands:\n{listing}\n\nshardwright COMMAND --help tells more.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("job", nargs="?", metavar="JOB", help="a job file or a config.json")
+    _add_set(parser)
+    parser.add_argument("--version", action="version", version=f"shardwright {__version__}")
+    arguments = parser.parse_args(words)
+
+    from shardwright.spec.overrides import parse_overrides
+    from shardwright_app.window.launch import open_window
+
+    return open_window(arguments.job, parse_overrides(arguments.set))

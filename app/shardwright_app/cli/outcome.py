@@ -1,0 +1,63 @@
+"""What a command returns, and how it reaches a person or a script."""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from rich.console import Console, RenderableType
+
+from shardwright.core.documents import Document
+from shardwright.core.progress import Progress
+from shardwright.formats.results import check_json, ranking_json
+from shardwright.planning.choose import InvalidPlanError, NothingFitsError
+from shardwright.planning.sizing import smallest_cluster
+from shardwright_app.cli import text
+
+# Output that is piped has no width to respect.
+_PIPED_COLUMNS = 200
+
+
+@dataclass(frozen=True)
+class Outcome:
+    json: Document
+    text: list[RenderableType]
+    # False where the input is sound and the answer is no.
+    yes: bool = True
+
+
+def deliver(
+    command: Callable[[argparse.Namespace, Progress], Outcome], arguments: argparse.Namespace
+) -> int:
+    with _progress() as progress:
+        try:
+            outcome = command(arguments, progress)
+        except InvalidPlanError as no:
+            outcome = Outcome(check_json(no.checked), text.findings(no.job, no.checked), yes=False)
+        except NothingFitsError as no:
+            smallest = smallest_cluster(no.job, progress) if no.ranking.closest_miss else None
+            lines = text.nothing_fits(no.job, no.ranking, smallest)
+            outcome = Outcome(ranking_json(no.ranking, smallest), lines, yes=False)
+    if arguments.json:
+        print(json.dumps(outcome.json, allow_nan=False))
+    else:
+        width = None if sys.stdout.isatty() else _PIPED_COLUMNS
+        console = Console(width=width, markup=False, emoji=False, highlight=False)
+        with console.capture() as captured:
+            for item in outcome.text:
+                console.print(item)
+        print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    return 0 if outcome.yes else 1
+
+
+@contextmanager
+def _progress() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield Progress()
+        return
+    with Console(stderr=True).status("Working") as status:
+        yield Progress(
+            lambda task, done, total: status.update(f"{task} {done / total:.0%}" if total else task)
+        )

@@ -1,0 +1,102 @@
+"""`shardwright shard`"""
+
+import argparse
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from shardwright.core.progress import Progress
+from shardwright.core.units import format_bytes, format_time
+from shardwright.formats.results import sharding_json
+from shardwright.model.graph import Kind
+from shardwright.planning.choose import valid_plan
+from shardwright.planning.description import Description, ShardedEdge, ShardedOperator
+from shardwright.planning.shard import Sharded, as_is, shard
+from shardwright.spec.job import Job
+from shardwright_app.cli import text
+from shardwright_app.cli.arguments import add_job, job_from
+from shardwright_app.cli.outcome import Outcome
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_job(parser)
+    parser.add_argument("--as-is", action="store_true", help="price the recipe, without solving")
+
+
+def sharded_from(arguments: argparse.Namespace, progress: Progress) -> tuple[Job, Sharded]:
+    job, plan = valid_plan(job_from(arguments), arguments.rank, progress)
+    return job, as_is(job, plan) if arguments.as_is else shard(job, plan, progress)
+
+
+def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
+    job, sharded = sharded_from(arguments, progress)
+    lines: list[RenderableType] = [text.heading(job, sharded.estimate.plan)]
+    for block in sharded.description.blocks:
+        lines += ["", Text(f"{block.name} × {block.repeats}", style="bold")]
+        lines += _block(sharded.description, block.name)
+    lines += ["", text.summary(sharded.estimate), _verdict(sharded), *text.notes(sharded.notes)]
+    return Outcome(sharding_json(sharded), lines, sharded.status not in ("infeasible", "unknown"))
+
+
+def _verdict(sharded: Sharded) -> str:
+    if sharded.objective is None or sharded.objective_bound is None:
+        return "The recipe, as it is."
+    gap = 1 - sharded.objective_bound / sharded.objective
+    proof = "optimal" if sharded.status == "optimal" else f"within {gap:.2%} of its bound"
+    if not (count := len(sharded.departures)) and sharded.estimate is sharded.recipe_estimate:
+        return f"The recipe stands; the ILP's answer is {proof}."
+    recipe_s = sharded.recipe_estimate.step_s
+    return (
+        f"{count} departures (*) change the recipe's {format_time(recipe_s)} by "
+        f"{sharded.estimate.step_s / recipe_s - 1:+.1%}; the ILP's answer is {proof}."
+    )
+
+
+def _block(description: Description, block: str) -> list[RenderableType]:
+    members = [operator for operator in description.operators if operator.block == block]
+    operators = [
+        (
+            _label(operator.name) + (" *" if operator.differs else ""),
+            operator.output,
+            " × ".join(map(str, operator.local_shape)),
+            format_time(operator.forward_s + operator.backward_s),
+        )
+        for operator in members
+        if operator.kind.computes
+    ]
+    lines: list[RenderableType] = [
+        text.table(("operator", "output", "per device", "compute"), operators, left=(0, 1, 2))
+    ]
+    if traffic := list(_traffic(description, block, members)):
+        headers = ("traffic", "pass", "collective", "over", "received", "time")
+        lines += ["", text.table(headers, traffic, left=(0, 1, 2, 3))]
+    return lines
+
+
+def _label(name: str) -> str:
+    return name.partition(".")[2]
+
+
+def _traffic(
+    description: Description, block: str, members: list[ShardedOperator]
+) -> Iterator[tuple[str, ...]]:
+    """A block's parameters travel together, so they are summed."""
+    weights = {operator.name for operator in members if operator.kind is Kind.PARAMETER}
+    owners: list[tuple[str, ShardedOperator | ShardedEdge]] = [
+        (f"{_label(edge.source)} → {_label(edge.target)}", edge)
+        for edge in description.edges
+        if edge.block == block and edge.source not in weights
+    ]
+    owners += [(f"in {_label(operator.name)}", operator) for operator in members]
+    owners += [("parameters", edge) for edge in description.edges if edge.source in weights]
+    totals: dict[tuple[str, ...], list[float]] = {}
+    for where, owner in owners:
+        for direction, transfers in (("forward", owner.forward), ("backward", owner.backward)):
+            for step in (step for step in transfers if not step.collective.is_local):
+                when = "each step" if step.when == "step" else direction
+                key = (where, when, step.collective.replace("_", "-"), ",".join(step.axes))
+                total = totals.setdefault(key, [0.0, 0.0])
+                total[0], total[1] = total[0] + step.size_bytes, total[1] + step.time_s
+    for names, (size_bytes, time_s) in totals.items():
+        yield (*names, format_bytes(size_bytes), format_time(time_s))

@@ -1,0 +1,121 @@
+"""Tables and sentences that several commands print."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from shardwright.core.units import format_time
+from shardwright.cost.estimate import Estimate
+from shardwright.planning.check import Checked
+from shardwright.planning.search import Ranking
+from shardwright.planning.sizing import Sized
+from shardwright.spec.job import Job
+from shardwright.spec.plan import Plan
+
+_STYLES = {"fits": "green", "tight": "yellow", "fails": "red", "error": "red", "warning": "yellow"}
+_MAX_LISTED = 9
+
+
+def styled(word: str) -> Text:
+    return Text(word, style=_STYLES.get(word, ""))
+
+
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[Any]], left: Iterable[int] = (0,)
+) -> Table:
+    """Columns are right-aligned, but for those numbered in `left`."""
+    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    left = set(left)
+    for number, header in enumerate(headers):
+        result.add_column(header, justify="left" if number in left else "right", overflow="fold")
+    for row in rows:
+        result.add_row(*(cell if isinstance(cell, Text) else Text(str(cell)) for cell in row))
+    return result
+
+
+def heading(job: Job, plan: Plan | None = None) -> Text:
+    training, cluster = job.training, job.cluster
+    line = Text(
+        f"{job.model.name} on {cluster.devices:,} × {cluster.device.name}, {job.framework.name}, "
+        f"{training.precision}, seq {training.seq:,}, batch {training.global_batch:,}"
+    )
+    if plan:
+        line.append("\n" + "  ".join(plan.words()), style="bold")
+    return line
+
+
+def summary(estimate: Estimate) -> Text:
+    low_s, high_s = estimate.step_s_range
+    return Text.assemble(
+        (f"{format_time(estimate.step_s)} a step", "bold"),
+        f" ({format_time(low_s)} to {format_time(high_s)}), {estimate.mfu:.1%} MFU, "
+        f"{estimate.tokens_per_s:,.0f} tokens/s",
+        f", {estimate.days:,.1f} days\n" if estimate.days else "\n",
+        f"{estimate.allocated_gib:.1f} GiB allocated, {estimate.reserved_gib:.1f} reserved, "
+        f"of {estimate.capacity_gib:g}",
+        f"; {estimate.host_gib:.0f} GiB on a host: " if estimate.host_gib else ": ",
+        styled(estimate.verdict),
+    )
+
+
+def notes(lines: Iterable[str]) -> list[RenderableType]:
+    found: list[RenderableType] = [f"note: {line}" for line in lines]
+    return ["", *found] if found else []
+
+
+def findings(job: Job, checked: Checked) -> list[RenderableType]:
+    lines: list[RenderableType] = [heading(job, checked.plan), ""]
+    for finding in checked.findings:
+        lines.append(
+            Text.assemble(styled(finding.severity), f": {finding.message} [{finding.rule}]")
+        )
+        if finding.fixes:
+            lines.append("  try " + ", or ".join(fix.text for fix in finding.fixes))
+    answer = "accepts" if checked.valid else "refuses"
+    return [*lines, f"{job.framework.name} {answer} this plan (rules: {job.framework.checked})."]
+
+
+def _values(values: Sequence[Any]) -> str:
+    words = [str(value).lower() for value in values]
+    numbers = all(type(value) is int for value in values)
+    run = numbers and len(values) > 2 and all(b == a + 1 for a, b in pairwise(values))
+    return f"{words[0]}..{words[-1]}" if run or len(words) > _MAX_LISTED else ",".join(words)
+
+
+def accounts(ranking: Ranking) -> list[RenderableType]:
+    """Where the search looked, and what became of every candidate."""
+    bounds = "  ".join(
+        f"{key}={_values(values)}" for key, values in ranking.space.items() if values
+    )
+    rows = [(f"{ranking.fitting:,}", "fit", "")]
+    rows += [(f"{n:,}", "over memory", f"by {band}") for band, n in ranking.over_memory.items()]
+    rows += [(f"{r.count:,}", r.rule, f"as in: {r.example}") for r in ranking.refused]
+    return [
+        f"Searched {ranking.candidates:,} candidates in {format_time(ranking.search_s)}: {bounds}",
+        table(("candidates", "outcome", ""), rows, left=(1, 2)),
+    ]
+
+
+def nothing_fits(job: Job, ranking: Ranking, smallest: Sized | None) -> list[RenderableType]:
+    lines: list[RenderableType] = [heading(job), "", *accounts(ranking), ""]
+    if not (miss := ranking.closest_miss):
+        return [*lines, "No candidate is valid. Widen the search section, or change the batch."]
+    stage = max(miss.stages, key=lambda stage: stage.allocated_gib)
+    largest = sorted(stage.memory_gib.items(), key=lambda item: -item[1])[:3]
+    lines += [
+        f"No plan fits. The closest is {'  '.join(miss.plan.words())}",
+        summary(miss),
+        "Most of it: " + ", ".join(f"{name.replace('_', ' ')} {gib:.1f}" for name, gib in largest),
+    ]
+    if not smallest:
+        return [*lines, "No larger cluster was found to fit: what is left does not shrink with it."]
+    size = f"cluster.nodes={smallest.nodes}"
+    if smallest.devices_per_node != job.cluster.devices_per_node:
+        size += f" cluster.devices_per_node={smallest.devices_per_node}"
+    words = "  ".join(smallest.best.plan.words())
+    return [*lines, f"The smallest cluster that fits is {size}, with {words}"]

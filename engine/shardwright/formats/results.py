@@ -1,0 +1,132 @@
+"""Results as the JSON that scripts read. These keys are a contract: add, but never rename."""
+
+from dataclasses import asdict
+from typing import Any
+
+from shardwright.core.documents import Document
+from shardwright.cost.estimate import Estimate
+from shardwright.model.counts import block_parameters, parameters
+from shardwright.model.decoder import build_graph
+from shardwright.planning.check import Checked
+from shardwright.planning.description import ShardedEdge, ShardedOperator, Transfer
+from shardwright.planning.search import Ranking
+from shardwright.planning.shard import Sharded
+from shardwright.planning.sizing import Sized
+from shardwright.spec.model import Model
+
+
+def model_json(model: Model) -> Document:
+    graph = build_graph(model)
+    count = parameters(graph)
+    return {
+        "name": model.name,
+        "parameters": count.total,
+        "active_parameters": count.active,
+        "routed_expert_parameters": count.routed,
+        "blocks": [
+            {
+                "name": block.name,
+                "repeats": block.repeats,
+                "parameters": block_parameters(graph, block.name).total,
+                "counted": block.in_model,
+            }
+            for block in graph.blocks
+        ],
+        "left_out": list(model.left_out),
+        "model": model.model_dump(mode="json", exclude_defaults=True)
+        | {"kv_heads": model.kv_heads, "head_dim": model.head_dim},
+    }
+
+
+def check_json(checked: Checked) -> Document:
+    return {
+        "valid": checked.valid,
+        "name": checked.plan.name,
+        "plan": checked.plan.section(),
+        "findings": [
+            {
+                "rule": finding.rule,
+                "severity": finding.severity,
+                "message": finding.message,
+                "fixes": [dict(fix.changes) for fix in finding.fixes],
+            }
+            for finding in checked.findings
+        ],
+        "cp": asdict(checked.cp),
+    }
+
+
+def estimate_json(estimate: Estimate) -> Document:
+    plan = estimate.plan
+    return {
+        "name": plan.name,
+        **asdict(estimate),
+        "plan": plan.section(),
+        "global_batch": plan.global_batch,
+        "micro_batches": plan.micro_batches,
+    }
+
+
+def ranking_json(ranking: Ranking, smallest: Sized | None = None) -> Document:
+    miss = ranking.closest_miss
+    return {
+        "plans": [{"rank": n, **estimate_json(e)} for n, e in enumerate(ranking.plans, start=1)],
+        "space": dict(ranking.space),
+        "candidates": ranking.candidates,
+        "priced": ranking.priced,
+        "fitting": ranking.fitting,
+        "refused": {refusal.rule: refusal.count for refusal in ranking.refused},
+        "over_memory": dict(ranking.over_memory),
+        "best_safe": ranking.best_safe and estimate_json(ranking.best_safe),
+        "closest_miss": miss and estimate_json(miss),
+        "smallest_cluster": smallest
+        and {
+            "nodes": smallest.nodes,
+            "devices_per_node": smallest.devices_per_node,
+            "best": estimate_json(smallest.best),
+        },
+        "search_s": ranking.search_s,
+    }
+
+
+def sharding_json(sharded: Sharded) -> Document:
+    estimate, description = sharded.estimate, sharded.description
+    return {
+        "name": estimate.plan.name,
+        "plan": estimate.plan.section(),
+        "status": sharded.status,
+        "objective": sharded.objective,
+        "objective_bound": sharded.objective_bound,
+        "step_s": estimate.step_s,
+        "recipe_step_s": sharded.recipe_estimate.step_s,
+        "allocated_gib": estimate.allocated_gib,
+        "recipe_allocated_gib": sharded.recipe_estimate.allocated_gib,
+        "limit_gib": sharded.limit_gib,
+        "verdict": estimate.verdict,
+        "departures": len(sharded.departures),
+        "departed": list(sharded.departures),
+        "notes": list(sharded.notes),
+        "caveats": list(estimate.caveats),
+        "mesh": dict(description.mesh),
+        "blocks": {block.name: block.repeats for block in description.blocks},
+        "operators": [_operator(operator) for operator in description.operators],
+        "edges": [_edge(edge) for edge in description.edges],
+    }
+
+
+def _transfers(owner: ShardedOperator | ShardedEdge) -> dict[str, list[dict[str, Any]]]:
+    def step(transfer: Transfer) -> dict[str, Any]:
+        fields = asdict(transfer)
+        fields["bytes"] = fields.pop("size_bytes")
+        return fields
+
+    return {"forward": [*map(step, owner.forward)], "backward": [*map(step, owner.backward)]}
+
+
+def _operator(operator: ShardedOperator) -> Document:
+    return asdict(operator) | _transfers(operator)
+
+
+def _edge(edge: ShardedEdge) -> Document:
+    fields = asdict(edge)
+    return {"from": fields.pop("source"), "to": fields.pop("target"), **fields, **_transfers(edge)}

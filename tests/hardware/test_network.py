@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+from jobs import job_of
+from shardwright.core.collectives import Collective
+from shardwright.hardware.network import Group, Network, near_members
+
+MIB = 2**20
+
+
+def network(device, **cluster):
+    job = job_of({"cluster": {"device": device, "nodes": 4, **cluster}})
+    return Network(job.cluster, job.constants)
+
+
+# All-reduce bus bandwidths from Stas Bekman's ml-engineering (CC BY-SA) and vTrain's traces.
+@pytest.mark.parametrize(
+    ("device", "members", "size_mib", "measured_gb_per_s"),
+    [
+        ("a100-80", 8, 1, 19.8),
+        ("a100-80", 8, 8, 109.3),
+        ("a100-80", 8, 1024, 229.4),
+        ("h200", 8, 16, 219.9),
+        ("h200", 8, 1024, 463.6),
+        ("b200", 8, 1024, 723.3),
+        ("b200", 32, 1024, 362.0),
+        ("v100-32", 8, 1024, 134.5),
+        ("v100-32", 2, 1024, 22.6),
+    ],
+)
+def test_all_reduce_is_near_measured_bandwidth(device, members, size_mib, measured_gb_per_s):
+    group = Group(members, min(members, 8))
+    time_s = network(device).time_s(Collective.ALL_REDUCE, group, size_mib * MIB)
+    bus_gb_per_s = 2 * (members - 1) / members * size_mib * MIB / time_s / 1e9
+    assert bus_gb_per_s == pytest.approx(measured_gb_per_s, rel=0.2)
+
+
+@pytest.mark.parametrize("domain", [4, 6, 8, 64])
+@pytest.mark.parametrize(("size", "stride"), [(2, 1), (3, 1), (4, 2), (16, 1), (6, 4), (4, 8)])
+def test_a_group_crosses_domains_exactly_when_some_ranks_do(size, stride, domain):
+    ranks = np.arange(size * stride * domain).reshape(-1, size, stride)
+    crosses = (ranks[:, 0] // domain != ranks[:, -1] // domain).any()
+    assert (near_members(size, stride, domain) < size) == crosses
+
+
+def test_groups_that_leave_a_node_share_its_adapters():
+    links = network("h100")
+    assert links.ring_bytes_per_s(Group(4, 1)) * 4 == links.ring_bytes_per_s(Group(16, 4))
+
+
+def test_a_card_without_peer_to_peer_is_slower():
+    direct, staged = (network("l40s", p2p=p2p) for p2p in (True, False))
+    assert staged.ring_bytes_per_s(Group(2, 2)) < direct.ring_bytes_per_s(Group(2, 2))
+
+
+def test_a_job_fills_whole_racks():
+    assert job_of({"cluster": {"device": "gb200", "nodes": 64}}).cluster.domain == 64
+    assert job_of({"cluster": {"device": "gb200", "nodes": 36}}).cluster.domain == 72
