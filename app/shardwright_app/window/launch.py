@@ -1,0 +1,60 @@
+"""Opens the window. Qt is imported only once the system is known to have what it needs."""
+
+import os
+import signal
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from shardwright.core.errors import InputError
+from shardwright_app.window.system import missing_requirements
+
+SCREENSHOT_VARIABLE = "SHARDWRIGHT_SCREENSHOT"
+
+
+def open_window(source: str | None, overrides: Mapping[str, Any]) -> int:
+    """Show a job, or the built-in example, until the window closes. Returns the exit status."""
+    if problem := missing_requirements():
+        raise InputError(problem)
+    _keep_font_cache()
+    document = None
+    if source is not None or overrides:  # A mistyped name is answered where it was typed.
+        from shardwright_app.window.state.opening import first_document
+
+        document = first_document(source, overrides)
+
+    from shardwright_app.window.frame import Frame, application
+
+    app, frame = application(), Frame()
+    frame.paint_now()
+
+    from shardwright_app.window.snapshot import save_first_result
+    from shardwright_app.window.state.opening import first_document
+    from shardwright_app.window.workbench import Workbench
+
+    # Each call into Qt gives up the interpreter, and by default waits 5 ms to get it back.
+    sys.setswitchinterval(0.0005)
+    # Qt's loop would keep Ctrl-C from Python until the next event.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    workbench = Workbench(frame, document or first_document(None, {}))
+    sys.excepthook = lambda kind, error, trace: workbench.session.report(error)
+    if picture := os.environ.get(SCREENSHOT_VARIABLE):
+        save_first_result(workbench, Path(picture))
+    try:
+        return app.exec() if frame.isVisible() else 0
+    finally:
+        sys.excepthook = sys.__excepthook__
+        workbench.session.close()
+
+
+def _keep_font_cache() -> None:
+    """A bundle gives Matplotlib a fresh folder, where it would list the fonts at every start."""
+    if "MPLCONFIGDIR" in os.environ and not getattr(sys, "frozen", False):
+        return
+    with suppress(OSError):
+        folder = user_cache_path("shardwright", ensure_exists=True) / "matplotlib"
+        os.environ["MPLCONFIGDIR"] = str(folder)

@@ -1,0 +1,121 @@
+"""What Qt needs from the system, checked before Qt can abort over it. Imports no Qt."""
+
+import ctypes
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from shardwright.core.errors import suggestion
+
+
+class Library(NamedTuple):
+    file: str
+    apt: str
+    dnf: str
+
+
+_ALWAYS = (
+    Library("libEGL.so.1", "libegl1", "libglvnd-egl"),
+    Library("libGL.so.1", "libgl1", "libglvnd-glx"),
+    Library("libglib-2.0.so.0", "libglib2.0-0", "glib2"),
+    Library("libfontconfig.so.1", "libfontconfig1", "fontconfig"),
+    Library("libdbus-1.so.3", "libdbus-1-3", "dbus-libs"),
+    Library("libxkbcommon.so.0", "libxkbcommon0", "libxkbcommon"),
+    Library("libX11.so.6", "libx11-6", "libX11"),
+)
+_BY_PLATFORM = {
+    "xcb": (
+        Library("libxcb.so.1", "libxcb1", "libxcb"),
+        Library("libX11-xcb.so.1", "libx11-xcb1", "libX11-xcb"),
+        Library("libxkbcommon-x11.so.0", "libxkbcommon-x11-0", "libxkbcommon-x11"),
+        Library("libxcb-cursor.so.0", "libxcb-cursor0", "xcb-util-cursor"),
+        Library("libxcb-icccm.so.4", "libxcb-icccm4", "xcb-util-wm"),
+        Library("libxcb-image.so.0", "libxcb-image0", "xcb-util-image"),
+        Library("libxcb-keysyms.so.1", "libxcb-keysyms1", "xcb-util-keysyms"),
+        Library("libxcb-render-util.so.0", "libxcb-render-util0", "xcb-util-renderutil"),
+        Library("libxcb-util.so.1", "libxcb-util1", "xcb-util"),
+        Library("libxcb-sync.so.1", "libxcb-sync1", "libxcb"),
+        Library("libxcb-xkb.so.1", "libxcb-xkb1", "libxcb"),
+        *(
+            Library(f"libxcb-{part}.so.0", f"libxcb-{part}0", "libxcb")
+            for part in ("randr", "render", "shape", "shm", "xfixes")
+        ),
+    ),
+    "wayland": (
+        Library("libwayland-client.so.0", "libwayland-client0", "libwayland-client"),
+        Library("libwayland-cursor.so.0", "libwayland-cursor0", "libwayland-cursor"),
+    ),
+}
+_WITHOUT_DISPLAY = ("offscreen", "minimal", "minimalegl", "vnc", "linuxfb", "eglfs", "vkkhrdisplay")
+_NO_DISPLAY_REMEDY = (
+    "Run it on a desktop or over `ssh -X`, or use the commands that need no display: "
+    "see `shardwright --help`"
+)
+
+
+def missing_requirements(platform: str | None = None) -> str | None:
+    """Why no window can open, with the remedy, or None if one can.
+
+    `platform` is Qt's, such as `xcb` or `offscreen`; by default, those that Qt would try.
+    """
+    if not sys.platform.startswith("linux"):
+        return None
+    asked = platform or os.environ.get("QT_QPA_PLATFORM", "")
+    names = [part.partition(":")[0].strip().lower() for part in asked.split(";") if part.strip()]
+    if not names:
+        names = ["wayland"] if os.environ.get("WAYLAND_DISPLAY") else []
+        names += ["xcb"] if os.environ.get("DISPLAY") or not names else []
+    problems = [_problem(name) for name in names]
+    return problems[0] if all(problems) else None
+
+
+def _problem(platform: str) -> str | None:
+    platform = "wayland" if platform.startswith("wayland") else platform
+    known = (*_BY_PLATFORM, *_WITHOUT_DISPLAY)
+    if platform not in known:
+        return (
+            f"QT_QPA_PLATFORM is {platform}, which Qt does not have; {suggestion(platform, known)}"
+        )
+    display = os.environ.get("DISPLAY")
+    if platform == "xcb" and not display:
+        return f"the window needs a display, and DISPLAY is not set. {_NO_DISPLAY_REMEDY}"
+    if platform == "wayland" and not _wayland_is_there():
+        return f"the window needs a display, and WAYLAND_DISPLAY names none. {_NO_DISPLAY_REMEDY}"
+    needed = (*_ALWAYS, *_BY_PLATFORM.get(platform, ()))
+    if missing := [library for library in needed if not loads(library.file)]:
+        return _install(missing)
+    if platform == "xcb" and not _x_answers():
+        return f"the display {display} does not answer. {_NO_DISPLAY_REMEDY}"
+    return None
+
+
+def _install(missing: list[Library]) -> str:
+    files, apt, dnf = (" ".join(dict.fromkeys(column)) for column in zip(*missing, strict=True))
+    return (
+        f"the window needs system libraries that are not installed: {files}\n"
+        f"  Debian, Ubuntu: sudo apt install {apt}\n"
+        f"  Fedora, RHEL:   sudo dnf install {dnf}"
+    )
+
+
+def loads(file: str) -> bool:
+    try:
+        ctypes.CDLL(file)
+    except OSError:
+        return False
+    return True
+
+
+def _wayland_is_there() -> bool:
+    folder = Path(os.environ.get("XDG_RUNTIME_DIR", ""))
+    socket = folder / (os.environ.get("WAYLAND_DISPLAY") or "wayland-0")
+    return "WAYLAND_SOCKET" in os.environ or socket.exists()
+
+
+def _x_answers() -> bool:
+    xcb = ctypes.CDLL("libxcb.so.1")
+    xcb.xcb_connect.restype = ctypes.c_void_p
+    # Left open: a server resets when its last client leaves, and would refuse Qt meanwhile.
+    connection = ctypes.c_void_p(xcb.xcb_connect(None, None))
+    return not xcb.xcb_connection_has_error(connection)
