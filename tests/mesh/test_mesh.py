@@ -44,7 +44,7 @@ def test_published_cases(case):
     if case["op"] == "flatten" and expected == "error" and len(case["mesh"]["sizes"]) == 1:
         # Monarch refuses an evenly strided mesh, which is well defined.
         assert outcome(case).ranks().tolist() == mesh_from(case["mesh"]).ranks().tolist()
-    elif expected == "error":
+    elif str(expected).startswith("error"):
         with pytest.raises(InputError):
             outcome(case)
     elif isinstance(expected, dict):
