@@ -1,0 +1,67 @@
+"""What the engine is asked about a job, in the order that answers the user soonest."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from shardwright.core.progress import Progress
+from shardwright.model.counts import parameters
+from shardwright.model.decoder import graph_of
+from shardwright.planning.check import check
+from shardwright.planning.complete import brief_section
+from shardwright.planning.search import Ranking, search
+from shardwright.planning.shard import as_is, shard
+from shardwright.planning.sizing import Sized, smallest_cluster
+from shardwright.spec.job import Job
+from shardwright.spec.plan import PlanSection
+
+LISTED_PLANS = 200
+
+
+@dataclass(frozen=True)
+class Sizing:
+    """The answer where nothing fits. None: no larger cluster helps."""
+
+    sized: Sized | None
+
+
+@dataclass(frozen=True)
+class Outgrown:
+    """The plan that was picked from the table does not suit the job any more."""
+
+    reason: str
+
+
+def analyse(job: Job, picked: bool, known: Ranking | None, progress: Progress) -> Iterator[object]:
+    """Yields each result as it is ready. `known` is this job's ranking, if it has one."""
+    yield parameters(graph_of(job))
+    plan = None
+    if job.plan is not None:
+        checked = check(job, job.plan)
+        recipe = as_is(job, checked.plan) if checked.valid else None
+        if picked and recipe is None:
+            yield Outgrown(checked.findings[0].message)
+            return
+        if picked and recipe and recipe.estimate.verdict == "fails":
+            yield Outgrown("it no longer fits in memory")
+            return
+        yield checked
+        if recipe:
+            plan = checked.plan
+            yield recipe
+
+    ranking = known
+    if ranking is None:
+        ranking = search(job, LISTED_PLANS, progress)
+        yield ranking
+    best = ranking.plans[0] if ranking.plans else ranking.closest_miss
+    if job.plan is None and best:
+        plan = best.plan
+        # The search may have chosen the batch too, which a plan section cannot say.
+        if plan.global_batch == job.training.global_batch:
+            yield check(job, PlanSection.read(brief_section(job, plan), "plan"))
+        yield as_is(job, plan)
+    if not ranking.plans:
+        yield Sizing(smallest_cluster(job, progress))
+    if plan:
+        progress.report("Sharding")
+        yield shard(job, plan, progress)

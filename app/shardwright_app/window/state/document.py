@@ -1,0 +1,90 @@
+"""The job as the user has typed it, valid or not, with its history and its file."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from shardwright.core.documents import Document
+from shardwright.formats.saving import save_job
+from shardwright.spec.overrides import canonical
+
+
+@dataclass(frozen=True)
+class Revision:
+    data: Document
+    # The file that its paths are relative to, and whose comments a save keeps.
+    origin: Path
+    # The plan came from the table, so it may be let go once the job outgrows it.
+    picked: bool = False
+
+
+class JobDocument:
+    def __init__(self, revision: Revision, name: str, path: Path | None = None) -> None:
+        self.now, self.name, self.path = revision, name, path
+        self._saved = revision.data
+        self._past: list[Revision] = []
+        self._future: list[Revision] = []
+        self._run: str | None = None
+
+    @property
+    def modified(self) -> bool:
+        return self.now.data != self._saved
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._past)
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._future)
+
+    def change(self, revision: Revision, run: str | None = None) -> bool:
+        """Changes of one `run`, such as the keystrokes in one field, are undone together."""
+        if revision == self.now:
+            return False
+        if run is None or run != self._run:
+            self._past.append(self.now)
+        self.now, self._run, self._future = revision, run, []
+        return True
+
+    def amend(self, revision: Revision) -> None:
+        """A consequence of the last change, which is undone with it."""
+        self.now = revision
+
+    def end_run(self) -> None:
+        self._run = None
+
+    def undo(self) -> None:
+        self._step(self._past, self._future)
+
+    def redo(self) -> None:
+        self._step(self._future, self._past)
+
+    def save(self, path: Path) -> None:
+        self._saved = save_job(self.now.data, path, self.now.origin)
+        self.now = replace(self.now, data=self._saved, origin=path)
+        self.name, self.path, self._run = path.name, path, None
+
+    def _step(self, source: list[Revision], target: list[Revision]) -> None:
+        if source:
+            target.append(self.now)
+            self.now, self._run = source.pop(), None
+
+
+def without(data: Document, dotted: str) -> Document:
+    """A copy that does not mention the key. A null would also hide the preset's value."""
+    result = canonical(data)
+    _remove(result, dotted.split("."))
+    return result
+
+
+def _remove(section: Document, path: list[str]) -> None:
+    key, *rest = path
+    inner = section.get(key)
+    if not rest or ".".join(path) in section:
+        section.pop(".".join(path), None)
+    elif isinstance(inner, dict):
+        _remove(inner, rest)
+        if not inner:
+            del section[key]
+        elif inner.keys() == {"from"}:
+            section[key] = inner["from"]

@@ -1,0 +1,143 @@
+"""Which keys of a job the forms offer, and where. The engine's sections describe each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, get_args, get_origin
+
+from shardwright.spec import presets
+from shardwright.spec.cluster import Cluster, Device
+from shardwright.spec.fields import Section
+from shardwright.spec.model import Model
+from shardwright.spec.plan import PlanSection
+from shardwright.spec.search import SearchSection
+from shardwright.spec.training import OPTIMIZER_BYTES, Lora, Training
+
+
+@dataclass(frozen=True)
+class Field:
+    key: str
+    label: str
+    help: str
+    # With choices it is a list to pick from; without, it is typed.
+    choices: tuple[str, ...] = ()
+    # Several values may be typed.
+    listed: bool = False
+
+
+@dataclass(frozen=True)
+class Group:
+    """Rows of a form. One with a title is folded until it is wanted."""
+
+    rows: tuple[tuple[Field, ...], ...]
+    title: str = ""
+    headings: tuple[str, ...] = ()
+
+
+_SECTIONS: dict[str, type[Section]] = {
+    "model": Model,
+    "cluster": Cluster,
+    "cluster.device": Device,
+    "training": Training,
+    "training.lora": Lora,
+    "search": SearchSection,
+    "plan": PlanSection,
+}
+_LISTED = ("targets", "mixers", "mlps", "order", "stage_layers", "stage_recompute")
+_SEARCH_HELP = "Empty searches it. Or give a value, a list (2, 4) or bounds (..8, 2..8)."
+
+
+def _words(annotation: Any) -> Iterator[str]:
+    if annotation is bool:
+        yield from ("true", "false")
+    elif get_origin(annotation) is Literal:
+        yield from get_args(annotation)
+    else:
+        for inner in get_args(annotation):
+            yield from _words(inner)
+
+
+def _field(section: str, name: str) -> Field:
+    key, info = f"{section}.{name}", _SECTIONS[section].model_fields[name]
+    about = [info.description or ""]
+    words = tuple(_words(info.annotation))
+    if section == "search":
+        described = PlanSection.model_fields.get(name) or Training.model_fields[name]
+        about = [described.description or ""]
+        if name not in _LISTED:
+            about.append("Empty searches it. Or give a value or a list." if words else _SEARCH_HELP)
+    if key == "training.framework":
+        words = presets.names("frameworks")
+    if key == "training.optimizer":
+        about.append(f"Names: {', '.join(OPTIMIZER_BYTES)}.")
+    listed = section == "search" or name in _LISTED
+    typed = listed or section == "plan"
+    if words and typed:
+        about.append(f"Values: {', '.join(words)}.")
+    return Field(key, name, "\n".join([key, *about]), () if typed else words, listed)
+
+
+def _group(section: str, names: str, title: str = "") -> Group:
+    return Group(tuple((_field(section, name),) for name in names.split()), title)
+
+
+def _rest(section: str, title: str, *placed: Group, skip: str = "") -> Group:
+    """Every other key, so that one added to the engine appears by itself."""
+    taken = {row[0].label for group in placed for row in group.rows} | set(skip.split())
+    names = (name for name in _SECTIONS[section].model_fields if name not in taken)
+    return _group(section, " ".join(names), title)
+
+
+def _dimensions(names: str, title: str = "") -> Group:
+    rows = tuple(
+        tuple(_field(s, name) for s in ("search", "plan") if name in _SECTIONS[s].model_fields)
+        for name in names.split()
+    )
+    return Group(rows, title, ("Search", "Chosen plan"))
+
+
+def _model() -> tuple[Group, ...]:
+    about = "model\nA built-in shape, or a Hugging Face config.json. Its keys can be changed below."
+    preset = Field("model", "preset", about, presets.names("models"))
+    shape = _group(
+        "model",
+        "layers hidden heads kv_heads head_dim ffn vocab gated tied dropout window mtp_layers",
+        "Shape",
+    )
+    experts = _group(
+        "model",
+        "experts top_k expert_ffn shared_ffn dense_layers expert_groups group_top_k "
+        "kv_rank q_rank rope_dim value_dim",
+        "Experts and latent attention",
+    )
+    rest = _rest("model", "Layer details", shape, experts, skip="name linear mamba left_out")
+    return Group(((preset,),)), shape, experts, rest
+
+
+def _cluster() -> tuple[Group, ...]:
+    about = "cluster.device\nThe accelerator. Its preset also gives the usual wiring."
+    device = Field("cluster.device", "device", about, presets.names("devices"))
+    main = Group(((device,), *_group("cluster", "nodes devices_per_node").rows))
+    rates = _rest("cluster.device", "Device rates", skip="name caveat")
+    return main, _rest("cluster", "Memory and links", main), rates
+
+
+def _training() -> tuple[Group, ...]:
+    main = _group("training", "framework seq global_batch precision")
+    rest = _rest("training", "Tokens, optimizer, offload", main, skip="lora")
+    return main, rest, _rest("training.lora", "LoRA")
+
+
+def _mesh() -> tuple[Group, ...]:
+    main = "tp pp cp dp ep vpp micro_batch zero recompute order"
+    rest = " ".join(name for name in SearchSection.model_fields if name not in main.split())
+    return _dimensions(main), _dimensions(rest, "More dimensions")
+
+
+FORMS = {"Model": _model(), "Cluster": _cluster(), "Training": _training(), "Mesh": _mesh()}
+FIELDS = {
+    field.key: field
+    for groups in FORMS.values()
+    for group in groups
+    for row in group.rows
+    for field in row
+}

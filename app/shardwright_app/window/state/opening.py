@@ -1,0 +1,92 @@
+"""Where a document comes from: a file, an example, a model alone, or nothing."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from shardwright.core.documents import Document, read_text
+from shardwright.core.errors import InputError
+from shardwright.formats.job_file import DEFAULT_EXAMPLE, FORMAT, read_job, resolve, resolve_model
+from shardwright.spec import presets
+from shardwright.spec.overrides import with_overrides
+from shardwright_app.window.state.document import JobDocument, Revision
+from shardwright_app.window.state.fields import FIELDS
+
+_STARTER: Document = {
+    "format": FORMAT,
+    "model": "llama-3.1-8b",
+    "cluster": {"device": "h100", "nodes": 1},
+    "training": {"seq": 4096, "global_batch": 64},
+}
+
+
+def first_document(source: str | None, overrides: Mapping[str, Any]) -> JobDocument:
+    document = example(DEFAULT_EXAMPLE) if source is None else read(source)
+    if overrides:
+        document.change(replace(document.now, data=with_overrides(document.now.data, overrides)))
+    _refuse_if_beyond_forms(document, source)
+    return document
+
+
+def opened(source: str) -> JobDocument:
+    document = read(source)
+    _refuse_if_beyond_forms(document, source)
+    return document
+
+
+def untitled(model: Any = _STARTER["model"], origin: Path | None = None) -> JobDocument:
+    return JobDocument(Revision(_STARTER | {"model": model}, origin or _nowhere()), "Untitled")
+
+
+def example(name: str) -> JobDocument:
+    """Without the file's comments, which would describe the example and not the user's job."""
+    data, _ = read_job(presets.folder("examples") / f"{name}.yaml")
+    return JobDocument(Revision(data, _nowhere()), f"{name} (example)")
+
+
+def examples() -> dict[str, str]:
+    """Each example's name, and its first line as a title."""
+    folder = presets.folder("examples")
+    return {
+        name: read_text(folder / f"{name}.yaml").partition("\n")[0].strip("# .")
+        for name in presets.names("examples")
+    }
+
+
+def lone_config(source: str) -> str | None:
+    """The path of a config.json that has been read without fault; None for a job file."""
+    data, path = read_job(source)
+    if data.get("model") != str(path.resolve()):
+        return None
+    resolve_model(data["model"], path.parent)
+    return str(data["model"])
+
+
+def read(source: str) -> JobDocument:
+    data, path = read_job(source)
+    path = path.absolute()
+    if path.parent == presets.folder("examples"):
+        return example(path.stem)
+    if "model" in data and data.keys() <= {"format", "model"}:
+        resolve_model(data["model"], path.parent)
+        return untitled(data["model"], path)
+    # Jobs are saved as YAML, which must not replace a JSON file.
+    return JobDocument(Revision(data, path), path.name, None if is_json(path) else path)
+
+
+def is_json(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
+
+
+def _nowhere() -> Path:
+    return Path.cwd() / "untitled.json"  # A JSON file is never read for comments.
+
+
+def _refuse_if_beyond_forms(document: JobDocument, source: str | None) -> None:
+    """A fault that a form can mend is shown on its field instead."""
+    try:
+        resolve(document.now.data, document.now.origin.parent)
+    except InputError as error:
+        if error.field not in FIELDS:
+            raise InputError(f"{source}: {error}" if source else str(error), error.field) from None

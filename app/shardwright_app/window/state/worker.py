@@ -1,0 +1,104 @@
+"""The one thread on which the engine runs. Only the latest task matters."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from threading import Condition, Thread
+from time import monotonic
+from typing import TypeAlias
+
+from shardwright.core.progress import CancelledError, Progress
+
+# Runs a function on the window's thread; called from the worker's.
+Post: TypeAlias = Callable[[Callable[[], None]], None]
+Task: TypeAlias = Callable[[Progress], Iterator[object]]
+
+THREAD_NAME = "shardwright-engine"
+_REPORT_EVERY_S = 0.05
+
+
+@dataclass(frozen=True)
+class Activity:
+    task: str
+    done: int = 0
+    # 0 means unknown.
+    total: int = 0
+
+
+@dataclass(frozen=True)
+class Ended:
+    error: Exception | None = None
+
+
+class Worker:
+    """Hands `receive` what a task yields, its Activity, and last of all Ended."""
+
+    def __init__(self, post: Post, receive: Callable[[object], None]) -> None:
+        self._post, self._receive = post, receive
+        self._wake = Condition()
+        self._waiting: tuple[Task, Progress, float] | None = None
+        self._latest = Progress()
+        self._closed = False
+        self._thread = Thread(target=self._serve, name=THREAD_NAME, daemon=True)
+        self._thread.start()
+
+    def submit(self, task: Task, pause_s: float = 0.0) -> None:
+        self.cancel()
+        last_task, last_s = "", 0.0
+
+        def report(name: str, done: int, total: int) -> None:
+            nonlocal last_task, last_s
+            if name != last_task or monotonic() - last_s > _REPORT_EVERY_S:
+                last_task, last_s = name, monotonic()
+                self._send(progress, Activity(name, done, total))
+
+        self._latest = progress = Progress(report)
+        with self._wake:
+            self._waiting = (task, progress, monotonic() + pause_s)
+            self._wake.notify()
+
+    def cancel(self) -> None:
+        self._latest.cancel()
+
+    def close(self) -> None:
+        self.cancel()
+        with self._wake:
+            self._closed = True
+            self._wake.notify()
+        self._thread.join()
+
+    def _send(self, progress: Progress, message: object) -> None:
+        self._post(partial(self._deliver, progress, message))
+
+    def _deliver(self, progress: Progress, message: object) -> None:
+        # Asked here, on the window's thread, so that no edit can come between this and its use.
+        if not progress.cancelled:
+            self._receive(message)
+
+    def _next(self) -> tuple[Task, Progress] | None:
+        with self._wake:
+            while not self._closed:
+                if self._waiting is None:
+                    self._wake.wait()
+                    continue
+                task, progress, start_s = self._waiting
+                if (left_s := start_s - monotonic()) <= 0:
+                    self._waiting = None
+                    return task, progress
+                self._wake.wait(left_s)
+        return None
+
+    def _serve(self) -> None:
+        while due := self._next():
+            task, progress = due
+            try:
+                progress.check()
+                for message in task(progress):
+                    self._send(progress, message)
+                    progress.check()
+            except CancelledError:
+                continue
+            except Exception as error:
+                self._send(progress, Ended(error))
+            else:
+                self._send(progress, Ended())

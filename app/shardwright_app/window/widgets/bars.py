@@ -1,0 +1,97 @@
+"""The strips around the results: a message above them, and the engine's progress below."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QColor, QPalette
+from PySide6.QtWidgets import QApplication, QHBoxLayout, QProgressBar, QStatusBar, QWidget
+
+from shardwright_app.window.state import wording
+from shardwright_app.window.state.fields import FIELDS
+from shardwright_app.window.state.session import Notice, Session
+from shardwright_app.window.widgets.common import button, label, severity_ink, theme
+
+_MAX_CHARACTERS = 600
+
+
+class _Banner(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.message = label(wraps=True)
+        self._layout = QHBoxLayout(self)
+        self._layout.setContentsMargins(8, 4, 8, 4)
+        self._layout.addWidget(self.message, 1)
+        self.setAutoFillBackground(True)
+        self.hide()
+
+    def _say(self, text: str, severity: str) -> None:
+        palette = QPalette()
+        tint = theme().tint(severity_ink(severity), 0.18)
+        palette.setColor(QPalette.ColorRole.Window, QColor(tint))
+        self.setPalette(palette)
+        self.message.setText(text[:_MAX_CHARACTERS])
+        self.setVisible(bool(text))
+
+
+class NoticeBar(_Banner):
+    """Something that happened: a file that would not open, or a failure of ours."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.notice: Notice | None = None
+        self.copy = button("Copy", self._copy)
+        self._layout.addWidget(self.copy)
+        self._layout.addWidget(button("Dismiss", lambda: self.display(None)))
+
+    def display(self, notice: Notice | None) -> None:
+        self.notice = notice
+        is_error = notice is not None and notice.is_error
+        self.copy.setVisible(is_error)
+        self._say(notice.text if notice else "", "error" if is_error else "warning")
+
+    def _copy(self) -> None:
+        if self.notice:
+            QApplication.clipboard().setText(self.notice.details or self.notice.text)
+
+
+class MistakeBar(_Banner):
+    """A mistake in the job that has no field to sit on."""
+
+    def __init__(self, remove: Callable[[str], None]) -> None:
+        super().__init__()
+        self._key = ""
+        self.remove = button("", lambda: remove(self._key))
+        self._layout.addWidget(self.remove)
+
+    def display(self, session: Session) -> None:
+        error = session.error if session.error and session.error.field not in FIELDS else None
+        self._key = (error.field if error else None) or ""
+        self.remove.setText(f"Remove {self._key[:40]}".replace("&", "&&"))
+        self.remove.setVisible(bool(self._key))
+        self._say(str(error or ""), "error")
+
+
+class StatusBar(QStatusBar):
+    cancelled = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.text = label()
+        self.bar = QProgressBar(textVisible=False)
+        self.bar.setFixedSize(160, 12)
+        self.cancel = button("Cancel", self.cancelled.emit)
+        # The figure must not change its size whenever work starts.
+        self.setFixedHeight(self.cancel.sizeHint().height() + 5)
+        self.text.setContentsMargins(6, 0, 0, 0)
+        self.addWidget(self.text, 1)
+        self.addPermanentWidget(self.bar)
+        self.addPermanentWidget(self.cancel)
+
+    def display(self, session: Session) -> None:
+        activity = session.activity
+        self.text.setText(wording.status(session))
+        self.bar.setVisible(activity is not None)
+        self.cancel.setVisible(activity is not None)
+        if activity:
+            self.bar.setRange(0, 1000 if activity.total else 0)
+            self.bar.setValue(1000 * activity.done // max(activity.total, 1))

@@ -1,0 +1,64 @@
+"""Small parts that every panel uses. Qt reads markup in any text, so each keeps text plain."""
+
+from collections.abc import Callable
+from html import escape
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor, QPalette
+from PySide6.QtWidgets import QApplication, QGraphicsOpacityEffect, QLabel, QPushButton, QWidget
+
+from shardwright_app.figures.theme import DARK, LIGHT, Theme
+
+
+def theme() -> Theme:
+    return DARK if QApplication.palette().window().color().lightness() < 128 else LIGHT
+
+
+def label(text: str = "", *, wraps: bool = False, bold: bool = False) -> QLabel:
+    made = QLabel()
+    made.setTextFormat(Qt.TextFormat.PlainText)
+    made.setText(text)
+    if wraps:
+        made.setWordWrap(True)
+        made.setMinimumWidth(1)  # Or a long path would widen its panel.
+        made.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    if bold:
+        font = made.font()
+        font.setBold(True)
+        made.setFont(font)
+    return made
+
+
+def button(text: str, pressed: Callable[[], object]) -> QPushButton:
+    made = QPushButton(text.replace("&", "&&"))
+    made.clicked.connect(lambda: pressed())
+    return made
+
+
+def tooltip(text: str) -> str:
+    return f"<p style='white-space:pre-wrap'>{escape(text)}</p>" if text else ""
+
+
+def colour(widget: QWidget, ink: str) -> None:
+    palette = QPalette()
+    palette.setColor(QPalette.ColorRole.WindowText, QColor(ink))
+    widget.setPalette(palette)
+
+
+def severity_ink(severity: str) -> str:
+    return theme().verdicts["fails" if severity == "error" else "tight"]
+
+
+def dim(widget: QWidget, stale: bool) -> None:
+    effect = widget.graphicsEffect()
+    if not isinstance(effect, QGraphicsOpacityEffect):
+        effect = QGraphicsOpacityEffect(widget)
+        effect.setOpacity(0.4)
+        widget.setGraphicsEffect(effect)
+    effect.setEnabled(stale)
+
+
+def discard(widget: QWidget) -> None:
+    """Later, since its own button may be what asked for this."""
+    widget.hide()
+    widget.deleteLater()

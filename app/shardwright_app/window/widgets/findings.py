@@ -1,0 +1,72 @@
+"""What the framework would say of the chosen plan, with a button for each fix."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from textwrap import fill
+from typing import Any
+
+from PySide6.QtWidgets import QBoxLayout, QFrame, QScrollArea, QVBoxLayout, QWidget
+
+from shardwright.planning.check import Finding
+from shardwright_app.window.state.session import Session
+from shardwright_app.window.widgets.common import (
+    button,
+    colour,
+    discard,
+    label,
+    severity_ink,
+    tooltip,
+)
+
+
+class FindingCard(QWidget):
+    def __init__(
+        self, finding: Finding, apply: Callable[[Mapping[str, Any]], None], narrow: bool = False
+    ) -> None:
+        super().__init__()
+        lead = "" if narrow else f"{finding.severity.capitalize()} ({finding.rule}): "
+        self.message = label(lead + finding.message, wraps=True)
+        colour(self.message, severity_ink(finding.severity))
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 2, 0, 4)
+        layout.setSpacing(3)
+        layout.addWidget(self.message)
+        way = QBoxLayout.Direction.TopToBottom if narrow else QBoxLayout.Direction.LeftToRight
+        fixes = QBoxLayout(way)
+        for fix in finding.fixes:
+            press = button(fill(f"Use {fix.text}", 34), partial(apply, fix.changes))
+            press.setToolTip(tooltip("\n".join(f"{k}: {v}" for k, v in fix.changes.items())))
+            fixes.addWidget(press)
+        if not narrow:
+            fixes.addStretch()
+        layout.addLayout(fixes)
+
+
+class Findings(QScrollArea):
+    def __init__(self, fix: Callable[[Mapping[str, Any]], None]) -> None:
+        super().__init__()
+        self._fix = fix
+        self._shown: tuple[Finding, ...] = ()
+        self.cards: list[FindingCard] = []
+        self._remark = label(wraps=True)
+        page = QWidget()
+        self._layout = QVBoxLayout(page)
+        self._layout.addWidget(self._remark)
+        self._layout.addStretch()
+        self.setWidget(page)
+        self.setWidgetResizable(True)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+
+    def display(self, session: Session) -> None:
+        name = session.job.framework.name if session.job else ""
+        accepted = f"{name} accepts this plan, with no warning."
+        self._remark.setText(accepted if session.checked else "No plan has been checked.")
+        self._remark.setVisible(not session.findings)
+        if session.findings == self._shown:
+            return
+        for card in self.cards:
+            discard(card)
+        self._shown = session.findings
+        self.cards = [FindingCard(finding, self._fix) for finding in self._shown]
+        for place, card in enumerate(self.cards):
+            self._layout.insertWidget(place, card)

@@ -1,0 +1,118 @@
+"""The ranked plans as rows and columns."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRectF, Qt
+from PySide6.QtGui import QColor, QPainter
+from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem
+
+from shardwright.core.units import format_time
+from shardwright.cost.estimate import Estimate
+from shardwright.spec.plan import Plan, PlanSection
+from shardwright_app.window.widgets.common import theme, tooltip
+
+Index: TypeAlias = QModelIndex | QPersistentModelIndex
+
+_ROOT = QModelIndex()
+_ESTIMATE = Qt.ItemDataRole.UserRole
+_DEGREES = ("tp", "pp", "vpp", "cp", "dp", "ep", "etp", "micro_batch", "zero")
+# Shown even where every plan has 1.
+_ALWAYS = ("tp", "pp", "dp", "micro_batch", "zero")
+
+
+class Column(NamedTuple):
+    title: str
+    help: str
+    text: Callable[[Estimate], str]
+
+
+def _degree(key: str) -> Column:
+    about = PlanSection.model_fields[key].description or ""
+    return Column(
+        "mbs" if key == "micro_batch" else key, about, lambda e: str(getattr(e.plan, key))
+    )
+
+
+def _options(plan: Plan) -> str:
+    words = [word for word in plan.words() if word.split()[0] not in (*_DEGREES, "mbs")]
+    if plan.cp > 1:
+        words += [word.split(maxsplit=2)[2] for word in plan.words() if word.startswith("cp ")]
+    return ", ".join(words)
+
+
+def _columns(plans: tuple[Estimate, ...]) -> list[Column]:
+    used = [k for k in _DEGREES if k in _ALWAYS or any(getattr(e.plan, k) > 1 for e in plans)]
+    columns = [Column("#", "The rank, by time for a sequence.", str), *map(_degree, used)]
+    if len({estimate.plan.global_batch for estimate in plans}) > 1:
+        columns.append(Column("batch", "The global batch.", lambda e: str(e.plan.global_batch)))
+    return [
+        *columns,
+        Column("step", "Under the framework's recipe.", lambda e: format_time(e.step_s)),
+        Column("MFU", "Model FLOPs over the devices' peak.", lambda e: f"{e.mfu:.1%}"),
+        Column("memory", "Peak allocated memory.", lambda e: f"{e.allocated_gib:.1f} GiB"),
+        Column("verdict", "A tight plan leaves the allocator little room.", lambda e: e.verdict),
+        Column("options", "The rest of the plan.", lambda e: _options(e.plan)),
+    ]
+
+
+class PlanTable(QAbstractTableModel):
+    plans: tuple[Estimate, ...] = ()
+    columns = _columns(())
+
+    def replace(self, plans: tuple[Estimate, ...]) -> None:
+        self.beginResetModel()
+        self.plans, self.columns = plans, _columns(plans)
+        self.endResetModel()
+
+    def cell(self, row: int, column: int) -> str:
+        return self.columns[column].text(self.plans[row]) if column else str(row + 1)
+
+    def as_text(self) -> str:
+        lines = [[column.title for column in self.columns]]
+        for row in range(len(self.plans)):
+            lines.append([self.cell(row, column) for column in range(len(self.columns))])
+        return "\n".join(map("\t".join, lines))
+
+    def rowCount(self, parent: Index = _ROOT) -> int:
+        return 0 if parent.isValid() else len(self.plans)
+
+    def columnCount(self, parent: Index = _ROOT) -> int:
+        return len(self.columns)
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
+        if orientation == Qt.Orientation.Horizontal and section < len(self.columns):
+            if role == Qt.ItemDataRole.DisplayRole:
+                return self.columns[section].title
+            if role == Qt.ItemDataRole.ToolTipRole:
+                return tooltip(self.columns[section].help)
+        return None
+
+    def data(self, index: Index, role: int = 0) -> Any:
+        if role == Qt.ItemDataRole.DisplayRole:
+            return self.cell(index.row(), index.column())
+        if role == Qt.ItemDataRole.TextAlignmentRole:
+            words = index.column() >= len(self.columns) - 2
+            side = Qt.AlignmentFlag.AlignLeft if words else Qt.AlignmentFlag.AlignRight
+            return side | Qt.AlignmentFlag.AlignVCenter
+        if role == Qt.ItemDataRole.ToolTipRole:
+            return tooltip(", ".join(self.plans[index.row()].plan.words()))
+        if role == _ESTIMATE and self.columns[index.column()].title == "memory":
+            return self.plans[index.row()]
+        return None
+
+
+class MemoryBars(QStyledItemDelegate):
+    """Draws the share of the device's memory to the left of the figure."""
+
+    WIDTH_PX = 52
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        super().paint(painter, option, index)
+        if not isinstance(estimate := index.data(_ESTIMATE), Estimate):
+            return
+        cell = option.rect
+        bar = QRectF(cell.left() + 8, cell.center().y() - 3, self.WIDTH_PX - 8, 8)
+        painter.fillRect(bar, QColor(theme().border))
+        bar.setWidth(bar.width() * min(estimate.allocated_gib / estimate.capacity_gib, 1))
+        painter.fillRect(bar, QColor(theme().verdicts[estimate.verdict]))

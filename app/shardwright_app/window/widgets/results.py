@@ -1,0 +1,161 @@
+"""The tabs under the figure: Plans, Findings and Refused."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import (
+    QAbstractItemView,
+    QHeaderView,
+    QStackedWidget,
+    QTableView,
+    QTabWidget,
+    QTreeWidget,
+    QTreeWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
+
+from shardwright.planning.search import Ranking
+from shardwright_app.window.state import wording
+from shardwright_app.window.state.session import Session
+from shardwright_app.window.widgets.common import button, dim, label, tooltip
+from shardwright_app.window.widgets.findings import Findings
+from shardwright_app.window.widgets.plan_table import MemoryBars, PlanTable
+
+
+class Plans(QStackedWidget):
+    """The table or, where nothing fits, the way out."""
+
+    picked = Signal(int)
+
+    def __init__(self, apply: Callable[[Mapping[str, Any]], None]) -> None:
+        super().__init__()
+        self.rows = PlanTable(self)
+        self.table = table = QTableView()
+        table.setAccessibleName("Plans")
+        table.setModel(self.rows)
+        table.setItemDelegate(MemoryBars(table))
+        table.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+        table.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
+        table.setTabKeyNavigation(False)
+        table.setAlternatingRowColors(True)
+        table.setShowGrid(False)
+        table.setWordWrap(False)
+        table.verticalHeader().hide()
+        table.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 7)
+        header = table.horizontalHeader()
+        header.setStretchLastSection(True)
+        header.setHighlightSections(False)
+        header.setMinimumSectionSize(24)
+        table.selectionModel().selectionChanged.connect(self._pick)
+        table.clicked.connect(self._pick)  # The best plan is highlighted before it is picked.
+        self._following = False
+
+        self._larger: dict[str, int] = {}
+        self.shortfall = label(wraps=True)
+        self.grow = button("", lambda: apply(self._larger))
+        advice = QWidget()
+        layout = QVBoxLayout(advice)
+        layout.addWidget(self.shortfall)
+        layout.addWidget(self.grow, alignment=Qt.AlignmentFlag.AlignLeft)
+        layout.addStretch()
+        self.addWidget(table)
+        self.addWidget(advice)
+
+    def display(self, session: Session) -> None:
+        plans = session.ranking.plans if session.ranking else ()
+        self._following = True
+        if plans is not self.rows.plans:
+            self.rows.replace(plans)
+            self._fit_columns()
+        if not session.ranking_stale:
+            self._highlight(session)
+        self._following = False
+        self.setEnabled(not session.ranking_stale)
+        dim(self, session.ranking_stale)
+        self.setCurrentIndex(1 if session.ranking and not plans else 0)
+        self.shortfall.setText("" if plans else wording.shortfall(session))
+        sized = session.sizing.sized if session.sizing else None
+        self.grow.setVisible(sized is not None)
+        if sized and session.job:
+            per_node = sized.devices_per_node
+            self._larger = {"cluster.nodes": sized.nodes}
+            if per_node != session.job.cluster.devices_per_node:
+                self._larger["cluster.devices_per_node"] = per_node
+            self.grow.setText(f"Use {wording.counted(sized.nodes, 'node')} of {per_node} devices")
+
+    def _highlight(self, session: Session) -> None:
+        if session.subject_stale and not session.checked:
+            return  # The row just picked stays while its plan is priced.
+        plan = session.checked.plan if session.checked else session.plan
+        row = next((n for n, listed in enumerate(self.rows.plans) if listed.plan == plan), None)
+        if row is None:
+            self.table.clearSelection()
+        elif row != self._selected_row():
+            self.table.selectRow(row)
+
+    def _selected_row(self) -> int | None:
+        return next((index.row() for index in self.table.selectionModel().selectedRows()), None)
+
+    def _pick(self) -> None:
+        if not self._following and (row := self._selected_row()) is not None:
+            self.picked.emit(row)
+
+    def _fit_columns(self) -> None:
+        """By counting characters: Qt would ask the model for every role of every cell."""
+        for number, column in enumerate(self.rows.columns[:-1]):
+            cells = (self.rows.cell(row, number) for row in range(len(self.rows.plans)))
+            texts = (column.title, max(cells, key=len, default=""))
+            width = max(map(self.fontMetrics().horizontalAdvance, texts)) + 14
+            self.table.setColumnWidth(
+                number, width + MemoryBars.WIDTH_PX * (column.title == "memory")
+            )
+        self.table.setColumnWidth(len(self.rows.columns) - 1, 60)
+
+
+class Refused(QTreeWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._ranking: Ranking | None = None
+        self.setHeaderLabels(["rule", "candidates", "for example"])
+        self.setRootIsDecorated(False)
+        self.setAlternatingRowColors(True)
+        self.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+
+    def display(self, session: Session) -> None:
+        dim(self, session.ranking_stale)
+        if (ranking := session.ranking) is self._ranking:
+            return
+        self._ranking = ranking
+        self.clear()
+        if ranking is None:
+            return
+        rows = [(refusal.rule, refusal.count, refusal.example) for refusal in ranking.refused]
+        for band, count in ranking.over_memory.items():
+            rows.append(("over memory", count, f"valid, but needs {band} more than there is"))
+        for rule, count, example in rows:
+            item = QTreeWidgetItem(self, [rule, f"{count:,} ", example])
+            item.setTextAlignment(1, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+            item.setToolTip(2, tooltip(example))
+
+
+class Results(QTabWidget):
+    def __init__(self, apply: Callable[[Mapping[str, Any]], None]) -> None:
+        super().__init__()
+        self.plans, self.findings, self.refused = Plans(apply), Findings(apply), Refused()
+        self.setDocumentMode(True)
+        for page in (self.plans, self.findings, self.refused):
+            self.addTab(page, "")
+
+    def display(self, session: Session) -> None:
+        for page in (self.plans, self.findings, self.refused):
+            page.display(session)
+        plans, refused = "Plans", "Refused"
+        if ranking := session.ranking:
+            rest = f" of {ranking.fitting:,}" if ranking.fitting > len(ranking.plans) else ""
+            plans += f" ({len(ranking.plans):,}{rest})"
+            count = sum(r.count for r in ranking.refused) + sum(ranking.over_memory.values())
+            refused += f" ({count:,})"
+        for index, title in enumerate((plans, f"Findings ({len(session.findings)})", refused)):
+            self.setTabText(index, title)
