@@ -5,9 +5,11 @@ from io import BytesIO
 
 from matplotlib.figure import Figure
 
+from shardwright.core.errors import InputError, suggestion
 from shardwright_app.figures.graph import GraphView
 from shardwright_app.figures.memory import MemoryView
 from shardwright_app.figures.mesh import MeshView
+from shardwright_app.figures.sheet import PIXELS_PER_INCH
 from shardwright_app.figures.subject import Subject
 from shardwright_app.figures.theme import LIGHT, Theme
 from shardwright_app.figures.view import View
@@ -15,9 +17,22 @@ from shardwright_app.figures.view import View
 VIEWS: Mapping[str, type[View]] = {"graph": GraphView, "mesh": MeshView, "memory": MemoryView}
 SUFFIXES = (".png", ".svg", ".pdf")
 
+_MOST_PIXELS = 16e6
+_LONGEST_SIDE_PX = 60_000  # Agg stops at 65,536.
+
 
 def render(view: str, subject: Subject, suffix: str, theme: Theme = LIGHT) -> bytes:
+    """A still picture, at a size at which all of it can be read."""
+    if view not in VIEWS:
+        raise InputError(f"there is no view {view}; {suggestion(view, VIEWS)}")
+    if suffix.lower() not in SUFFIXES:
+        raise InputError(f"cannot draw to a '{suffix}' file; choose from {', '.join(SUFFIXES)}")
     figure, file = Figure(), BytesIO()
-    VIEWS[view](figure, theme).show(subject)
-    figure.savefig(file, format=suffix[1:])
+    shown = VIEWS[view](figure, theme)
+    shown.show(subject)
+    width, height = shown.spread()
+    figure.set_size_inches(width / PIXELS_PER_INCH, height / PIXELS_PER_INCH)
+    sharpness = 2 if 4 * width * height <= _MOST_PIXELS else 1
+    dpi = PIXELS_PER_INCH * min(sharpness, _LONGEST_SIDE_PX / max(width, height))
+    figure.savefig(file, format=suffix[1:].lower(), dpi=dpi, facecolor=theme.background)
     return file.getvalue()

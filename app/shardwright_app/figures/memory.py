@@ -1,7 +1,212 @@
-"""The Memory view."""
+"""The Memory view: a stacked bar for each stage, against what a device can hold."""
 
+from math import floor
+
+from matplotlib.ticker import MaxNLocator
+
+from shardwright.cost.estimate import Estimate, Stage
+from shardwright_app.figures.camera import Camera
+from shardwright_app.figures.lettering import Line, Run, width_of
+from shardwright_app.figures.sheet import Box, Depth, Sheet
+from shardwright_app.figures.subject import Selection, Subject
 from shardwright_app.figures.view import View
+from shardwright_app.figures.wording import counted, plan_line
+
+_RESERVE = "allocator's reserve"
+_LEFT, _TOP, _BOTTOM = 58.0, 62.0, 38.0
+_LIMITS, _PANEL = 108.0, 204.0
+_WIDEST_BAR = 190.0
+_TEXT = 10.5
+
+
+def gib(size_gib: float) -> str:
+    return f"{size_gib:,.{2 if size_gib < 1 else 1 if size_gib < 1000 else 0}f}"
+
+
+def items_gib(stage: Stage) -> dict[str, float]:
+    """From the bottom of the bar up; they sum to what is reserved."""
+    items = {name.replace("_", " "): size for name, size in stage.memory_gib.items()}
+    return items | {_RESERVE: stage.reserved_gib - stage.allocated_gib}
 
 
 class MemoryView(View):
+    """The camera runs along the stages, one unit to each; heights always fit."""
+
     title = "Memory"
+
+    def arrange(self, subject: Subject) -> None:
+        width, height = self.size
+        plot = Box(_LEFT, _TOP, width - _LEFT - _LIMITS - _PANEL, height - _TOP - _BOTTOM)
+        count = len(subject.sharded.estimate.stages)
+        pitch = plot.width / count
+        self.camera.moved &= self.camera.extent[0] == count
+        self.aim(Camera(plot, (count, 1e-9), pitch, least=pitch, most=max(pitch, 160)))
+
+    def bar(self, estimate: Estimate, index: int) -> dict[str, Box]:
+        pitch = self.camera.scale
+        width = min(pitch * (0.76 if pitch > 3 else 1), _WIDEST_BAR)
+        x, below_gib, boxes = self.camera.point(index + 0.5, 0)[0] - width / 2, 0.0, {}
+        for name, size_gib in items_gib(estimate.stages[index]).items():
+            top, bottom = self.height_of(estimate, below_gib + size_gib, below_gib)
+            boxes[name] = Box(x, top, width, bottom - top)
+            below_gib += size_gib
+        return boxes
+
+    def height_of(self, estimate: Estimate, *sizes_gib: float) -> list[float]:
+        plot, most_gib = self.camera.window, _axis_gib(estimate)
+        return [plot.bottom - plot.height * size_gib / most_gib for size_gib in sizes_gib]
+
+    def paint(self, sheet: Sheet, subject: Subject) -> None:
+        estimate, plot, (width, height) = subject.sharded.estimate, self.camera.window, self.size
+        sight = self.camera.sight
+        shown = range(max(floor(sight.x), 0), min(floor(sight.right) + 1, len(estimate.stages)))
+        ticks = MaxNLocator(max(int(plot.height / 45), 2), steps=[1, 2, 5, 10])
+        ticks_gib = [float(tick) for tick in ticks.tick_values(0, _axis_gib(estimate))]
+        ticks_gib = [tick for tick in ticks_gib if tick <= _axis_gib(estimate)]
+        heights = [round(y) + 0.5 for y in self.height_of(estimate, *ticks_gib)]
+        for y in heights:
+            colour = self.theme.line if y == heights[0] else self.theme.panel
+            sheet.line([(plot.x, y), (plot.right, y)], colour)
+        for index in shown:
+            self._paint_bar(sheet, estimate, index)
+        self._paint_stage_labels(sheet, estimate, shown)
+
+        sides = [Box(0, 0, plot.x - 6, height), Box(plot.right + 4, 0, width, height)]
+        sheet.cover(sides, self.theme.background)
+        for tick, y in zip(ticks_gib, heights, strict=True):
+            label = Run(f"{tick:,.10g}", self.theme.muted)
+            sheet.text(plot.x - 8, y, (label,), _TEXT, align=1)
+        sheet.text(plot.x - 8, plot.y - 11, (Run("GiB", self.theme.text),), _TEXT, align=1)
+        self._paint_limits(sheet, estimate)
+        self._paint_heading(sheet, subject)
+        self._paint_panel(sheet, estimate)
+
+    def pick(self, x: float, y: float) -> Selection | None:
+        plot = self.camera.window
+        if not plot._replace(height=plot.height + _BOTTOM).contains(x, y):
+            return None
+        selection = Selection("stage", floor(self.camera.under(x, y)[0]))
+        return selection if self._index(selection) is not None else None
+
+    def describe(self, selection: Selection) -> str:
+        if not self.subject or (index := self._index(selection)) is None:
+            return ""
+        stage = self.subject.sharded.estimate.stages[index]
+        items = (f"{name}: {gib(size)} GiB" for name, size in items_gib(stage).items() if size)
+        totals = f"{gib(stage.allocated_gib)} GiB allocated, {gib(stage.reserved_gib)} GiB reserved"
+        return "\n".join([_stage_title(index, stage), *items, totals])
+
+    def _index(self, selection: Selection | None) -> int | None:
+        if self.subject and selection and selection.kind == "stage":
+            index, count = selection.key, len(self.subject.sharded.estimate.stages)
+            return index if isinstance(index, int) and 0 <= index < count else None
+        return None
+
+    def _colours(self, stage: Stage) -> dict[str, str]:
+        series, names = self.theme.series, items_gib(stage)
+        colours = {name: series[index % len(series)] for index, name in enumerate(names)}
+        return colours | {_RESERVE: self.theme.panel}
+
+    def _paint_bar(self, sheet: Sheet, estimate: Estimate, index: int) -> None:
+        theme, stage, boxes = self.theme, estimate.stages[index], self.bar(estimate, index)
+        colours, sizes_gib = self._colours(stage), items_gib(stage)
+        limits = self.height_of(estimate, estimate.capacity_gib, estimate.usable_gib)
+
+        def write(y: float, options: list[Line], room: float) -> None:
+            fitting = (line for line in options if width_of(line, _TEXT) <= room)
+            if (line := next(fitting, None)) and all(abs(y - limit) > 6 for limit in limits):
+                sheet.text(top.centre[0], y, line, _TEXT, align=0.5)
+
+        top = boxes[_RESERVE]
+        for name, box in boxes.items():
+            stroke = theme.line if name == _RESERVE and box.width > 4 else None
+            sheet.box(box, colours[name], stroke, weight=0.7)
+            if box.height >= _TEXT + 2:
+                ink, amount = theme.ink_on(colours[name]), gib(sizes_gib[name])
+                options: list[Line] = [(Run(t, ink),) for t in (f"{name} {amount}", amount)]
+                write(box.centre[1], options, box.width - 4)
+        over = stage.allocated_gib > estimate.usable_gib
+        total = Run(gib(stage.reserved_gib), theme.verdicts["fails"] if over else theme.text, True)
+        y = top.y - 9
+        if any(abs(y - limit) <= 6 for limit in limits):
+            y = min(*limits, top.y) - 8
+        write(y, [(total,)], self.camera.scale - 3)
+        if index == self._index(self.selection):
+            whole = top._replace(height=self.camera.window.bottom - top.y).grown(1)
+            sheet.box(whole, None, theme.selection, weight=2.5, depth=Depth.MARKS)
+
+    def _paint_stage_labels(self, sheet: Sheet, estimate: Estimate, shown: range) -> None:
+        theme, plot, pitch = self.theme, self.camera.window, self.camera.scale
+        every = next(2**power for power in range(20) if pitch * 2**power >= 28)
+        roomy = pitch >= 62
+        for index in shown:
+            x = self.camera.point(index + 0.5, 0)[0]
+            if index % every == 0:
+                name = Run("stage " * roomy + str(index), theme.text)
+                sheet.text(x, plot.bottom + 12, (name,), _TEXT, align=0.5)
+            if roomy:
+                layers = Run(counted(estimate.stages[index].layers, "layer"), theme.muted)
+                sheet.text(x, plot.bottom + 26, (layers,), _TEXT, align=0.5)
+        if not roomy:
+            caption = Run("pipeline stage", theme.muted)
+            sheet.text(plot.centre[0], plot.bottom + 27, (caption,), _TEXT, align=0.5)
+
+    def _paint_limits(self, sheet: Sheet, estimate: Estimate) -> None:
+        theme, plot = self.theme, self.camera.window
+        capacity, usable = self.height_of(estimate, estimate.capacity_gib, estimate.usable_gib)
+        # The two lines may all but coincide, so their labels are pushed apart.
+        apart = max(13 - (usable - capacity), 0) / 2
+        for name, size_gib, y, shift in (
+            ("capacity", estimate.capacity_gib, capacity, -apart),
+            ("usable", estimate.usable_gib, usable, apart),
+        ):
+            ends = [(plot.x, round(y) + 0.5), (plot.right + 4, round(y) + 0.5)]
+            sheet.line(ends, theme.text, dashed=name == "usable")
+            label = Run(f"{name} {gib(size_gib)} GiB", theme.text)
+            sheet.text(plot.right + 8, y + shift, (label,), 10, room=_LIMITS)
+
+    def _paint_heading(self, sheet: Sheet, subject: Subject) -> None:
+        theme, estimate, room = self.theme, subject.sharded.estimate, self.size[0] - 24
+        host_gib = subject.job.cluster.host_memory_gib
+        facts = f"   {gib(estimate.allocated_gib)} GiB allocated at the peak"
+        facts += f" and {gib(estimate.reserved_gib)} reserved, of {gib(estimate.usable_gib)} usable"
+        if estimate.host_gib:
+            facts += f"; on the host, {gib(estimate.host_gib)} of {gib(host_gib)} GiB"
+        word = {"fits": "Fits", "tight": "Tight", "fails": "Does not fit"}[estimate.verdict]
+        verdict = Run(word, theme.verdicts[estimate.verdict], bold=True)
+        sheet.text(12, 14, (verdict, Run(facts, theme.text)), 13, room=room)
+        x = 12 + sheet.text(12, 33, plan_line(subject, theme), _TEXT, room=room)
+        device = Run(f"on each {subject.job.cluster.device.name}", theme.muted)
+        sheet.text(x, 33, (device,), _TEXT, room=room - x)
+
+    def _paint_panel(self, sheet: Sheet, estimate: Estimate) -> None:
+        """The key, in the order of the stack, with the figures of one stage."""
+        theme, stages, (width, height) = self.theme, estimate.stages, self.size
+        index, ink, note = self._index(self.selection), theme.selection, ""
+        if index is None:
+            index = max(range(len(stages)), key=lambda index: stages[index].allocated_gib)
+            ink, note = theme.text, " (fullest)" * (len(stages) > 1)
+        stage, x, right = stages[index], width - _PANEL + 16, width - 12
+        sheet.text(x, _TOP, (Run(f"Stage {index}{note}", ink, True),), 11.5)
+        sheet.text(right, _TOP, (Run("GiB", theme.muted),), _TEXT, align=1)
+        used = {name for each in stages for name, size in items_gib(each).items() if size > 0}
+        rows = [(name, size) for name, size in reversed(items_gib(stage).items()) if name in used]
+        rows += [("allocated", stage.allocated_gib), ("reserved", stage.reserved_gib)]
+        pitch, colours = min((height - _TOP - 12) / len(rows), 21), self._colours(stage)
+        for number, (name, size_gib) in enumerate(rows, start=1):
+            y, total = round(_TOP + number * pitch), name not in colours
+            if not total:
+                stroke = theme.line if name == _RESERVE else None
+                sheet.box(Box(x, y - 5, 11, 11), colours[name], stroke, radius=2, weight=0.7)
+            elif name == "allocated":
+                sheet.line([(x, y - pitch // 2 - 0.5), (right, y - pitch // 2 - 0.5)], theme.border)
+            sheet.text(x + 17, y, (Run(name, theme.text, total),), _TEXT)
+            sheet.text(right, y, (Run(gib(size_gib), theme.text, total),), _TEXT, align=1)
+
+
+def _axis_gib(estimate: Estimate) -> float:
+    return 1.08 * max(estimate.capacity_gib, estimate.reserved_gib)
+
+
+def _stage_title(index: int, stage: Stage) -> str:
+    return f"Stage {index}, {counted(stage.layers, 'layer')}"

@@ -1,12 +1,21 @@
-"""What every view answers to."""
+"""What every view answers to. A new view overrides `paint`, and what else it needs."""
 
 from dataclasses import dataclass
 from typing import ClassVar
 
+from matplotlib.artist import Artist
+from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
+from matplotlib.transforms import Affine2D
 
+from shardwright.core.errors import InputError, suggestion
+from shardwright_app.figures.camera import Camera
+from shardwright_app.figures.sheet import PIXELS_PER_INCH, Box, Point, Sheet
 from shardwright_app.figures.subject import Selection, Subject
 from shardwright_app.figures.theme import Theme
+
+# A smaller figure shows the top left of this much, so that no area is ever negative.
+_LEAST_SIZE = (480, 240)
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,7 @@ class View:
     """Fills one figure. After any call that changes it, the owner redraws the canvas.
 
     Pixels are Matplotlib's, as in a mouse event's `x` and `y`: physical, from the bottom left.
+    A subclass sees only the sheet's coordinates.
     """
 
     title: ClassVar[str]
@@ -30,18 +40,39 @@ class View:
 
     def __init__(self, figure: Figure, theme: Theme) -> None:
         self.figure, self.theme = figure, theme
+        self.subject: Subject | None = None
         self.selection: Selection | None = None
         self.values = {option.name: option.default for option in self.options}
+        self.camera = Camera(Box(0, 0, 1, 1), (1, 1))
+        self._arranged_size: Point | None = None
+        figure.clear()
+        figure.set_facecolor(theme.background)
+        figure.add_artist(_Canvas(self))
 
-    def show(self, subject: Subject) -> None: ...
+    @property
+    def size(self) -> Point:
+        width, height = self.figure.get_size_inches() * PIXELS_PER_INCH
+        return max(float(width), _LEAST_SIZE[0]), max(float(height), _LEAST_SIZE[1])
+
+    def show(self, subject: Subject) -> None:
+        self.subject = subject
+        self._rebuild()
 
     def choices(self, name: str) -> tuple[str, ...]:
         """Those of an option's choices that apply to what is shown."""
         return next(option.choices for option in self.options if option.name == name)
 
-    def set_option(self, name: str, value: str | bool) -> None: ...
+    def set_option(self, name: str, value: str | bool) -> None:
+        option = next((option for option in self.options if option.name == name), None)
+        if option is None:
+            raise InputError(f"{self.title} has no option {name}; {suggestion(name, self.values)}")
+        if option.choices and value not in option.choices:
+            raise InputError(f"{name} cannot be {value}; {suggestion(str(value), option.choices)}")
+        self.values[name] = value
+        self._rebuild()
 
-    def select(self, selection: Selection | None) -> None: ...
+    def select(self, selection: Selection | None) -> None:
+        self.selection = selection
 
     def reveal(self, selection: Selection) -> None:
         """Bring it into sight, as after Find."""
@@ -51,16 +82,82 @@ class View:
         return False
 
     def hit(self, x_px: float, y_px: float) -> Selection | None:
-        return None
+        self.resized()
+        return self.pick(*self._on_sheet(x_px, y_px)) if self.subject else None
 
     def describe(self, selection: Selection) -> str:
         """Plain text for a tooltip; empty if the view does not show this."""
         return ""
 
-    def zoom(self, x_px: float, y_px: float, factor: float) -> None: ...
+    def zoom(self, x_px: float, y_px: float, factor: float) -> None:
+        self.camera.zoom(*self._on_sheet(x_px, y_px), factor)
 
-    def pan(self, dx_px: float, dy_px: float) -> None: ...
+    def pan(self, dx_px: float, dy_px: float) -> None:
+        ratio = PIXELS_PER_INCH / self.figure.dpi
+        self.camera.pan(dx_px * ratio, -dy_px * ratio)
 
-    def fit(self) -> None: ...
+    def fit(self) -> None:
+        self.camera.moved = False
+        self._arranged_size = None
+        self.resized()
 
-    def resized(self) -> None: ...
+    def resized(self) -> None:
+        if self.subject and self._arranged_size != self.size:
+            self._arranged_size = self.size
+            self.arrange(self.subject)
+
+    def sheet(self) -> Sheet:
+        """The current frame."""
+        self.resized()
+        sheet = Sheet()
+        if self.subject:
+            self.paint(sheet, self.subject)
+        return sheet
+
+    def spread(self) -> Point:
+        """Open everything for a still picture, and give the size at which all of it reads."""
+        return 1100, 560
+
+    def prepare(self, subject: Subject) -> None:
+        """Work that depends on the subject and the options."""
+
+    def arrange(self, subject: Subject) -> None:
+        """Work that depends on the size too."""
+
+    def paint(self, sheet: Sheet, subject: Subject) -> None:
+        raise NotImplementedError
+
+    def pick(self, x: float, y: float) -> Selection | None:
+        return None
+
+    def aim(self, camera: Camera) -> None:
+        """Take a new camera, but stay where the user has gone."""
+        old, self.camera = self.camera, camera
+        if old.moved:
+            camera.scale = old.scale
+            camera.zoom(0, 0, 1)
+            camera.look_from(old.x, old.y)
+
+    def _rebuild(self) -> None:
+        if self.subject:
+            self.prepare(self.subject)
+        self._arranged_size = None
+        self.resized()
+
+    def _on_sheet(self, x_px: float, y_px: float) -> Point:
+        ratio = PIXELS_PER_INCH / self.figure.dpi
+        return x_px * ratio, (self.figure.bbox.height - y_px) * ratio
+
+
+class _Canvas(Artist):
+    """Paints when the figure is drawn, so a burst of wheel events costs one frame."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__()
+        self._view = view
+
+    def draw(self, renderer: RendererBase) -> None:
+        figure = self._view.figure
+        ratio = figure.dpi / PIXELS_PER_INCH
+        to_pixels = Affine2D().scale(ratio, -ratio).translate(0, figure.bbox.height)
+        self._view.sheet().draw(renderer, to_pixels)

@@ -1,0 +1,117 @@
+"""One block of the model as cards and wires, ready to be wrapped to any width."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from shardwright.model.graph import Block, Kind
+from shardwright.planning.description import ShardedEdge, ShardedOperator
+from shardwright_app.figures.diagram.cards import Card, Writer, edge_selection
+from shardwright_app.figures.diagram.layers import Extent, layered
+from shardwright_app.figures.diagram.rows import Wrapper
+from shardwright_app.figures.lettering import Line
+from shardwright_app.figures.sheet import Box, Point
+from shardwright_app.figures.subject import Selection
+
+
+@dataclass(frozen=True)
+class Wire:
+    selection: Selection
+    points: list[Point]
+    # Only where it enters an operator, not a dot or its own label.
+    arrow: bool
+
+
+@dataclass(frozen=True, eq=False)
+class _Parts:
+    # A node is a stack of cards: an operator's weights, and last the card that edges meet.
+    stacks: list[list[Card]]
+    links: list[tuple[int, int, Selection]]
+    wrapper: Wrapper
+
+
+class Diagram:
+    def __init__(
+        self,
+        block: Block,
+        operators: Mapping[str, ShardedOperator],
+        edges: Sequence[ShardedEdge],
+        writer: Writer,
+        weights: bool,
+    ) -> None:
+        self.block = block
+        self.members = [op for op in operators.values() if op.block == block.name]
+        self.edges = [edge for edge in edges if edge.block == block.name]
+        self._operators, self._writer, self._weights = operators, writer, weights
+
+    @property
+    def title(self) -> str:
+        block = self.block
+        repeated = block.repeats > 1 or block.place == "layers"
+        return f"{block.name} × {block.repeats}" if repeated else block.name
+
+    @cached_property
+    def summary(self) -> Line:
+        return self._writer.summary([*self.edges, *self.members])
+
+    def size(self, limit: float) -> Point:
+        return self._parts.wrapper.size(limit)
+
+    def place(self, limit: float, x: float, y: float) -> tuple[list[tuple[Card, Box]], list[Wire]]:
+        parts = self._parts
+        rows, cards = parts.wrapper.wrap(limit), []
+        for stack, box in zip(parts.stacks, rows.boxes, strict=False):
+            top = y + box.y
+            for card in stack:
+                cards.append((card, Box(x + box.x, top, box.width, card.height)))
+                top += card.height
+        wires = [
+            Wire(
+                selection,
+                [(x + along, y + down) for along, down in line],
+                arrow=parts.stacks[target][-1].role == "operator",
+            )
+            for (_, target, selection), line in zip(parts.links, rows.lines, strict=True)
+        ]
+        return cards, wires
+
+    @cached_property
+    def _parts(self) -> _Parts:
+        stacks: list[list[Card]] = []
+        links: list[tuple[int, int, Selection]] = []
+        numbers: dict[tuple[str, bool], int] = {}
+
+        def node(name: str, leaving: bool = False) -> int:
+            """What lies outside the block, as the stream does, is a dot at each end."""
+            operator = self._operators[name]
+            inside = operator.block == self.block.name
+            key = name, leaving and not inside
+            if key not in numbers:
+                numbers[key] = len(stacks)
+                dot = Card("dot", Selection("operator", name))
+                stacks.append([self._writer.operator(operator) if inside else dot])
+            return numbers[key]
+
+        for operator in self.members:
+            if operator.kind is not Kind.PARAMETER:
+                node(operator.name)
+        for edge in self.edges:
+            source, target = self._operators[edge.source], node(edge.target, leaving=True)
+            if source.kind is Kind.PARAMETER:
+                if self._weights:
+                    stacks[target].insert(-1, self._writer.weight(source, edge))
+                continue
+            start = node(edge.source)
+            if label := self._writer.traffic(edge):
+                links.append((start, len(stacks), label.selection))
+                start = len(stacks)
+                stacks.append([label])
+            links.append((start, target, edge_selection(edge)))
+        layers = layered([_extent(stack) for stack in stacks], [link[:2] for link in links])
+        return _Parts(stacks, links, Wrapper(layers))
+
+
+def _extent(stack: list[Card]) -> Extent:
+    half = stack[-1].height / 2
+    above = sum(card.height for card in stack) - half
+    return Extent(max(card.width for card in stack), above, half)

@@ -1,0 +1,82 @@
+"""Text as cached outlines: far faster than `Text`, and never read as mathematics."""
+
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import matplotlib
+import numpy as np
+from matplotlib.ft2font import FT2Font
+from numpy.typing import NDArray
+
+from shardwright.core.arrays import Floats
+
+# Vertices, and Matplotlib's path codes.
+Outline: TypeAlias = tuple[Floats, NDArray[np.uint8]]
+
+_EM = 256
+# DejaVu is the one font that is always there, and it runs wide.
+_CONDENSED = 0.92
+
+
+class Run(NamedTuple):
+    text: str
+    colour: str
+    bold: bool = False
+
+
+Line: TypeAlias = tuple[Run, ...]
+
+
+@cache
+def _font(bold: bool) -> FT2Font:
+    name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
+    font = FT2Font(str(Path(matplotlib.get_data_path(), "fonts", "ttf", name)))
+    font.set_size(_EM, 72)
+    return font
+
+
+@cache
+def _glyph(character: str, bold: bool) -> tuple[Outline, float]:
+    font, code = _font(bold), ord(" " if character.isspace() else character)
+    glyph = font.load_char(code if font.get_char_index(code) else ord("□"))
+    vertices, codes = font.get_path()
+    scaled = np.reshape(vertices, (-1, 2)) * (_CONDENSED / _EM, -1 / _EM)
+    advance = glyph.linearHoriAdvance / 2**16 * _CONDENSED / _EM
+    return (scaled, np.asarray(codes, dtype=np.uint8)), advance
+
+
+@lru_cache(maxsize=8192)
+def outline(text: str, bold: bool) -> Outline:
+    """At size 1, from the left end of the baseline, with y downwards."""
+    pen, vertices, codes = 0.0, [], []
+    for character in text:
+        (points, kinds), advance = _glyph(character, bold)
+        vertices.append(np.add(points, (pen, 0)))
+        codes.append(kinds)
+        pen += advance
+    return np.concatenate(vertices), np.concatenate(codes)
+
+
+@lru_cache(maxsize=32768)
+def advance(text: str, bold: bool = False) -> float:
+    return sum(_glyph(character, bold)[1] for character in text)
+
+
+def width_of(line: Line, size: float) -> float:
+    return size * sum(advance(run.text, run.bold) for run in line)
+
+
+def shortened(line: Line, size: float, room: float) -> Line:
+    """The line, cut with an ellipsis if it is wider than `room`."""
+    if width_of(line, size) <= room:
+        return line
+    left = room / size - advance("…", True)
+    kept: list[Run] = []
+    for run in line if left > 0 else ():
+        for count, character in enumerate(run.text):
+            left -= advance(character, run.bold)
+            if left < 0:
+                return (*kept, run._replace(text=run.text[:count] + "…"))
+        kept.append(run)
+    return tuple(kept)
