@@ -34,6 +34,7 @@ class Frame(QMainWindow):
         self.may_close: Callable[[], bool] = lambda: True
         self.setWindowTitle(NAME)
         self.setAcceptDrops(True)
+        self.setMinimumSize(900, 520)  # Fixed, so that a long message never resizes the window.
         self.setCentralWidget(QLabel("Starting…", alignment=Qt.AlignmentFlag.AlignCenter))
         if not (geometry := settings().value("geometry")) or not self.restoreGeometry(geometry):
             room = self.screen().availableSize()

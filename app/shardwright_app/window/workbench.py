@@ -65,12 +65,13 @@ class Workbench:
             layout.addWidget(strip)
         layout.addWidget(split, 1)
         frame.setCentralWidget(centre)
+        centre.show()  # Or the docks would share out its room.
         frame.setStatusBar(self.status)
 
         job = self._dock("Job", self.forms, Qt.DockWidgetArea.LeftDockWidgetArea)
         self._aside = self._dock("Inspector", self.inspector, Qt.DockWidgetArea.RightDockWidgetArea)
         digit_px = frame.fontMetrics().horizontalAdvance("0")
-        widths = [40 * digit_px, max(30 * digit_px, frame.width() // 6)]
+        widths = [max(38 * digit_px, frame.width() // 6), max(28 * digit_px, frame.width() // 7)]
         frame.resizeDocks([job, self._aside], widths, Qt.Orientation.Horizontal)
         frame.restore_docks()
 

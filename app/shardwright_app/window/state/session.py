@@ -50,6 +50,7 @@ class Session:
         self.subject: Subject | None = None
         self.ranking_stale = self.subject_stale = True
         self.selection: Selection | None = None
+        self.last_typed: str | None = None
         self.activity: Activity | None = None
 
         self.changed: Event[[]] = Event()
@@ -58,6 +59,7 @@ class Session:
         self.noticed: Event[[Notice | None]] = Event()
 
         self._ranked_job: Job | None = None
+        self._plan_dropped = False
         self._worker = Worker(post, self._receive)
 
     @property
@@ -87,6 +89,7 @@ class Session:
 
     def type_in(self, key: str, value: Any) -> None:
         """Set one field, or with None empty it."""
+        self.last_typed = key
         self._edit({key: value}, run=key)
 
     def apply(self, changes: Mapping[str, Any]) -> None:
@@ -142,6 +145,7 @@ class Session:
         self._worker.close()
 
     def report(self, error: BaseException) -> None:
+        self._plan_dropped = False
         if isinstance(error, InputError):
             self.noticed.emit(Notice(str(error)))
         else:
@@ -168,6 +172,9 @@ class Session:
 
     def _change(self, data: Document, picked: bool, run: str | None = None) -> None:
         if self.document.change(replace(self.document.now, data=data, picked=picked), run):
+            if self._plan_dropped and run is None:  # The user has moved on.
+                self._plan_dropped = False
+                self.noticed.emit(None)
             self.refresh(TYPING_PAUSE_S if run else 0.0)
 
     def _stop(self) -> None:
@@ -211,7 +218,8 @@ class Session:
     def _let_plan_go(self, reason: str) -> None:
         now = self.document.now
         self.document.amend(replace(now, data=without(now.data, "plan"), picked=False))
-        text = f"The best plan is shown in place of the one you picked: {reason}. Undo goes back."
+        text = f"The plan that you picked was dropped: {reason}. Undo brings it back."
+        self._plan_dropped = True
         self.noticed.emit(Notice(text, is_error=False))
         self.refresh()
 

@@ -74,7 +74,6 @@ class Canvas(FigureCanvasQTAgg):
 
     def _recolour(self) -> None:
         values = self.view.values
-        self.figure.clear()
         self.view = type(self.view)(self.figure, theme())
         self.view.values.update(values)
         self._offered = None

@@ -34,7 +34,9 @@ class FindingCard(QWidget):
         way = QBoxLayout.Direction.TopToBottom if narrow else QBoxLayout.Direction.LeftToRight
         fixes = QBoxLayout(way)
         for fix in finding.fixes:
-            press = button(fill(f"Use {fix.text}", 34), partial(apply, fix.changes))
+            # A button cannot wrap its own text.
+            text = fill(f"Use {fix.text}", 30 if narrow else 36, max_lines=3, placeholder=" …")
+            press = button(text, partial(apply, fix.changes))
             press.setToolTip(tooltip("\n".join(f"{k}: {v}" for k, v in fix.changes.items())))
             fixes.addWidget(press)
         if not narrow:

@@ -87,7 +87,7 @@ class Forms(QScrollArea):
         self._fix = fix
         self._groups: list[Rows] = []
         self._faults: dict[str, Finding] = {}
-        self._cards: list[FindingCard] = []
+        self.cards: list[FindingCard] = []
         self.count = label(wraps=True)
         self.config_button = button("Open config.json…", self.config_wanted.emit)
 
@@ -110,6 +110,7 @@ class Forms(QScrollArea):
         layout.addStretch()
         self.setWidget(page)
         self.setWidgetResizable(True)
+        self.setMinimumWidth(34 * self.fontMetrics().horizontalAdvance("0"))
         self.setFrameShape(QFrame.Shape.NoFrame)
 
         self.editors = {key: e for rows in self._groups for key, e in rows.editors.items()}
@@ -135,25 +136,27 @@ class Forms(QScrollArea):
             self._show_faults(faults)
 
     def _show_faults(self, faults: dict[str, Finding]) -> None:
-        for card in self._cards:
+        for card in self.cards:
             discard(card)
-        self._faults, self._cards = faults, []
+        self._faults, self.cards = faults, []
         for key, finding in faults.items():
-            self._cards.append(card := FindingCard(finding, self._fix, narrow=True))
+            self.cards.append(card := FindingCard(finding, self._fix, narrow=True))
             next(rows for rows in self._groups if key in rows.editors).put_under(key, card)
-        if self._cards:  # Once the card has a place.
-            first = self._cards[0]
-            QTimer.singleShot(50, first, partial(self.ensureWidgetVisible, first, 0, 40))
+        if self.cards:  # Once the card has a place.
+            first = self.cards[0]
+            QTimer.singleShot(50, first, partial(self.ensureWidgetVisible, first, 0, 8))
 
 
 def _faults(session: Session) -> dict[str, Finding]:
-    """The first error of each field."""
+    """The first error of each field. Of an error's fields, the one being typed in comes first."""
     if (error := session.error) and error.field in FIELDS:
         return {error.field: Finding("", "error", str(error), (), ())}
     faults: dict[str, Finding] = {}
     for finding in session.findings:
-        key = next((key for key in finding.fields if key in FIELDS), None)
-        if key and finding.severity == "error":
+        keys = [key for key in finding.fields if key in FIELDS]
+        if keys and finding.severity == "error":
+            data, last = session.document.now.data, session.last_typed
+            key = min(keys, key=lambda k: (k != last, written(FIELDS[k], data) is None))
             faults.setdefault(key, finding)
     return faults
 

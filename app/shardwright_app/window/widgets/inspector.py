@@ -23,7 +23,7 @@ class Inspector(QTextBrowser):
         self.document().setDocumentMargin(8)
 
     def display(self, session: Session, description: str) -> None:
-        dim(self, session.subject_stale)
+        dim(self.viewport(), session.subject_stale)
         if description:
             title, *lines = description.splitlines()
             html = _heading(title) + _paragraphs(lines)
@@ -59,7 +59,7 @@ def _heading(text: str) -> str:
 
 
 def _paragraphs(lines: Iterable[str]) -> str:
-    style = "margin-top:0; margin-bottom:3px; white-space:pre-wrap"
+    style = "margin-top:0; margin-bottom:6px; white-space:pre-wrap"
     return "".join(f"<p style='{style}'>{escape(line)}</p>" for line in lines)
 
 

@@ -7,7 +7,6 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelInd
 from PySide6.QtGui import QColor, QPainter
 from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem
 
-from shardwright.core.units import format_time
 from shardwright.cost.estimate import Estimate
 from shardwright.spec.plan import Plan, PlanSection
 from shardwright_app.window.widgets.common import theme, tooltip
@@ -34,6 +33,12 @@ def _degree(key: str) -> Column:
     )
 
 
+def _step(estimate: Estimate) -> str:
+    """Finer than elsewhere, since neighbours differ in the fourth digit."""
+    step_s = estimate.step_s
+    return f"{step_s:,.2f} s" if step_s >= 1 else f"{step_s * 1e3:.1f} ms"
+
+
 def _options(plan: Plan) -> str:
     words = [word for word in plan.words() if word.split()[0] not in (*_DEGREES, "mbs")]
     if plan.cp > 1:
@@ -48,7 +53,7 @@ def _columns(plans: tuple[Estimate, ...]) -> list[Column]:
         columns.append(Column("batch", "The global batch.", lambda e: str(e.plan.global_batch)))
     return [
         *columns,
-        Column("step", "Under the framework's recipe.", lambda e: format_time(e.step_s)),
+        Column("step", "Under the framework's recipe.", _step),
         Column("MFU", "Model FLOPs over the devices' peak.", lambda e: f"{e.mfu:.1%}"),
         Column("memory", "Peak allocated memory.", lambda e: f"{e.allocated_gib:.1f} GiB"),
         Column("verdict", "A tight plan leaves the allocator little room.", lambda e: e.verdict),
@@ -74,6 +79,11 @@ class PlanTable(QAbstractTableModel):
             lines.append([self.cell(row, column) for column in range(len(self.columns))])
         return "\n".join(map("\t".join, lines))
 
+    def _alignment(self, column: int) -> Qt.AlignmentFlag:
+        flag = Qt.AlignmentFlag
+        sides = {"verdict": flag.AlignHCenter, "options": flag.AlignLeft}
+        return sides.get(self.columns[column].title, flag.AlignRight) | flag.AlignVCenter
+
     def rowCount(self, parent: Index = _ROOT) -> int:
         return 0 if parent.isValid() else len(self.plans)
 
@@ -86,15 +96,15 @@ class PlanTable(QAbstractTableModel):
                 return self.columns[section].title
             if role == Qt.ItemDataRole.ToolTipRole:
                 return tooltip(self.columns[section].help)
+            if role == Qt.ItemDataRole.TextAlignmentRole:
+                return self._alignment(section)
         return None
 
     def data(self, index: Index, role: int = 0) -> Any:
         if role == Qt.ItemDataRole.DisplayRole:
             return self.cell(index.row(), index.column())
         if role == Qt.ItemDataRole.TextAlignmentRole:
-            words = index.column() >= len(self.columns) - 2
-            side = Qt.AlignmentFlag.AlignLeft if words else Qt.AlignmentFlag.AlignRight
-            return side | Qt.AlignmentFlag.AlignVCenter
+            return self._alignment(index.column())
         if role == Qt.ItemDataRole.ToolTipRole:
             return tooltip(", ".join(self.plans[index.row()].plan.words()))
         if role == _ESTIMATE and self.columns[index.column()].title == "memory":

@@ -73,7 +73,7 @@ class Plans(QStackedWidget):
             self._highlight(session)
         self._following = False
         self.setEnabled(not session.ranking_stale)
-        dim(self, session.ranking_stale)
+        dim(self.table.viewport(), session.ranking_stale)
         self.setCurrentIndex(1 if session.ranking and not plans else 0)
         self.shortfall.setText("" if plans else wording.shortfall(session))
         sized = session.sizing.sized if session.sizing else None
@@ -107,7 +107,7 @@ class Plans(QStackedWidget):
         for number, column in enumerate(self.rows.columns[:-1]):
             cells = (self.rows.cell(row, number) for row in range(len(self.rows.plans)))
             texts = (column.title, max(cells, key=len, default=""))
-            width = max(map(self.fontMetrics().horizontalAdvance, texts)) + 14
+            width = max(map(self.fontMetrics().horizontalAdvance, texts)) + 16
             self.table.setColumnWidth(
                 number, width + MemoryBars.WIDTH_PX * (column.title == "memory")
             )
@@ -124,7 +124,7 @@ class Refused(QTreeWidget):
         self.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
 
     def display(self, session: Session) -> None:
-        dim(self, session.ranking_stale)
+        dim(self.viewport(), session.ranking_stale)
         if (ranking := session.ranking) is self._ranking:
             return
         self._ranking = ranking

@@ -23,6 +23,8 @@ from shardwright_app.window.state.session import Session
 from shardwright_app.window.widgets.canvas import Canvas
 from shardwright_app.window.widgets.common import label, theme
 
+_SAVED_DPI = 192
+
 
 class Options(QWidget):
     """The controls that a view asks for."""
@@ -132,5 +134,5 @@ class Views(QWidget):
     def picture(self, suffix: str) -> bytes:
         """The figure in front, as it is zoomed and folded."""
         file, figure = BytesIO(), self.canvas.figure
-        figure.savefig(file, format=suffix.removeprefix("."), dpi=figure.dpi)
+        figure.savefig(file, format=suffix.removeprefix("."), dpi=_SAVED_DPI)
         return file.getvalue()

@@ -1,0 +1,145 @@
+import gc
+import threading
+from pathlib import Path
+
+import pytest
+from PySide6.QtCore import QEvent, QSettings, Qt
+from PySide6.QtWidgets import QApplication, QFileDialog, QMessageBox, QPushButton
+
+from shardwright_app.window.frame import Frame
+from shardwright_app.window.state import analysis, opening, session
+from shardwright_app.window.workbench import Workbench
+
+WAIT_MS = 60_000
+SMALL_JOB = """\
+# A comment of the user's.
+model: llama-3.2-1b
+cluster: {device: h100, nodes: 1}
+training: {seq: 2048, global_batch: 32}
+search: {cp: 1, pp: {max: 2}, vpp: 1, zero: 1}
+"""
+
+
+class User(Workbench):
+    """The window, with a user's hands on its controls."""
+
+    def __init__(self, qtbot, monkeypatch, document):
+        super().__init__(Frame(), document)
+        self.qtbot, self._monkeypatch = qtbot, monkeypatch
+        self.frame.resize(1366, 736)
+        self.frame.show()
+        self.frame.activateWindow()
+        qtbot.waitUntil(self.frame.isActiveWindow)
+
+    def until(self, condition):
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=WAIT_MS)
+
+    def settle(self):
+        self.until(lambda: not self.status.cancel.isVisible())
+
+    def type(self, key, text):
+        line = self.forms.editors[key]
+        if not line.isVisible():
+            self.click(line.parent().parent().fold)
+        line.setFocus()
+        line.selectAll()
+        self.qtbot.keyClicks(line, text) if text else self.key(Qt.Key.Key_Delete)
+        self.key(Qt.Key.Key_Return)
+
+    def key(self, key, modifier=Qt.KeyboardModifier.NoModifier):
+        self.qtbot.keyClick(QApplication.focusWidget(), key, modifier)
+
+    def text(self, key):
+        return self.forms.editors[key].text()
+
+    def choose(self, key, text):
+        picker = self.forms.editors[key]
+        picker.showPopup()
+        picker.view().setCurrentIndex(picker.model().index(picker.findText(text), 0))
+        self.qtbot.keyClick(picker.view(), Qt.Key.Key_Return)
+
+    def click(self, widget, **where):
+        self.qtbot.mouseClick(widget, Qt.MouseButton.LeftButton, **where)
+
+    def pick(self, row):
+        table = self.results.plans.table
+        cell = table.model().index(row, 1)
+        table.scrollTo(cell)
+        self.click(table.viewport(), pos=table.visualRect(cell).center())
+
+    def show_view(self, name):
+        tabs = self.views.tabs
+        self.click(tabs, pos=tabs.tabRect(list(self.views.canvases).index(name)).center())
+
+    def command(self, name, file=None):
+        """Use a menu, and name `file` in the dialog that it opens."""
+        for dialog in ("getOpenFileName", "getSaveFileName"):
+            self._monkeypatch.setattr(QFileDialog, dialog, lambda *_: (str(file or ""), ""))
+        assert self.menus.actions[name].isEnabled()
+        self.menus.actions[name].trigger()
+
+    def answer(self, button):
+        """Give this answer to every question, and return the questions as they are asked."""
+        asked = []
+        self._monkeypatch.setattr(QMessageBox, "exec", lambda b: asked.append(b.text()) or button)
+        return asked
+
+    def form_errors(self):
+        return [card.message.text() for card in self.forms.cards]
+
+    def form_fixes(self):
+        return [press for card in self.forms.cards for press in card.findChildren(QPushButton)]
+
+
+@pytest.fixture(autouse=True)
+def no_leaked_threads():
+    before = set(threading.enumerate())
+    yield
+    assert set(threading.enumerate()) <= before
+
+
+@pytest.fixture
+def job_file(tmp_path) -> Path:
+    path = tmp_path / "small.yaml"
+    path.write_text(SMALL_JOB)
+    return path
+
+
+@pytest.fixture
+def start(qtbot, monkeypatch, tmp_path, no_leaked_threads):
+    """Opens windows, and fails the test if one ends with an error of ours on show."""
+    scope = (QSettings.Format.IniFormat, QSettings.Scope.UserScope)
+    QSettings.setPath(*scope, str(tmp_path / "settings"))
+    monkeypatch.setattr(session, "TYPING_PAUSE_S", 0.02)
+    monkeypatch.setattr(QMessageBox, "exec", lambda box: pytest.fail(f"asked: {box.text()}"))
+    users = []
+
+    def open_window(source=None, overrides=None):
+        document = opening.first_document(source and str(source), overrides or {})
+        users.append(User(qtbot, monkeypatch, document))
+        return users[-1]
+
+    yield open_window
+    failures = [u.notices.notice.details for u in users if u.notices.notice]
+    for user in users:
+        user.answer(QMessageBox.StandardButton.Discard)
+        user.frame.close()
+        user.frame.deleteLater()
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    users.clear()
+    gc.collect()  # Here, and not on the next test's worker thread.
+    assert not any(failures), failures
+
+
+@pytest.fixture
+def quick_shard(monkeypatch):
+    """The recipe in place of the ILP, for tests that are about something else."""
+    monkeypatch.setattr(analysis, "shard", lambda job, plan, progress: analysis.as_is(job, plan))
+    monkeypatch.setattr(analysis, "LISTED_PLANS", 20)
+
+
+@pytest.fixture
+def user(start, job_file, quick_shard):
+    opened = start(job_file)
+    opened.settle()
+    return opened

@@ -1,0 +1,73 @@
+"""The engine's thread: progress, Cancel, late results, failures and closing."""
+
+import threading
+import time
+
+import pytest
+from PySide6.QtWidgets import QApplication, QMessageBox
+
+from shardwright_app.window.state import analysis
+from shardwright_app.window.state.worker import THREAD_NAME
+
+
+def endless(*arguments):
+    while True:
+        arguments[-1].report("Pricing", 1, 4)
+        time.sleep(0.005)
+
+
+def engine_threads():
+    return [thread for thread in threading.enumerate() if thread.name == THREAD_NAME]
+
+
+def test_cancel_stops_the_search_and_it_can_be_started_again(user, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(analysis, "search", endless)
+        user.type("cluster.nodes", "2")
+        user.until(lambda: user.status.text.text() == "Pricing: 1 of 4")
+        user.click(user.status.cancel)
+    assert user.status.text.text() == "Stopped."
+    assert not user.results.plans.isEnabled()
+    user.command("Search again")
+    user.settle()
+    assert user.status.text.text().startswith("16 devices")
+
+
+@pytest.mark.parametrize("step", ["search", "shard"])
+def test_closing_during_work_ends_the_thread(user, monkeypatch, step):
+    monkeypatch.setattr(analysis, step, endless)
+    user.type("cluster.nodes", "2")
+    user.until(lambda: user.status.text.text() == "Pricing: 1 of 4")
+    assert engine_threads()
+    user.answer(QMessageBox.StandardButton.Discard)
+    user.command("Quit")
+    assert not engine_threads()
+
+
+def test_a_result_that_is_already_on_its_way_is_dropped_by_an_edit(user, monkeypatch):
+    posted, recipe = threading.Event(), analysis.as_is
+    monkeypatch.setattr(analysis, "shard", lambda job, plan, _: posted.set() or recipe(job, plan))
+    batches = set()
+    user.session.changed.connect(
+        lambda: batches.add(user.results.plans.rows.plans[0].plan.global_batch)
+    )
+    # Without the event loop, so that the first edit's results wait in its queue.
+    user.session.apply({"training.global_batch": 64})
+    assert posted.wait(60)
+    user.session.apply({"training.global_batch": 128})
+    user.settle()
+    assert batches == {32, 128}
+
+
+def test_a_failure_in_the_engine_can_be_copied_and_is_survived(user, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(analysis, "search", lambda *_: 1 / 0)
+        user.type("cluster.nodes", "2")
+        user.settle()
+    assert "ZeroDivisionError" in user.notices.message.text()
+    user.click(user.notices.copy)
+    assert QApplication.clipboard().text().startswith("Traceback")
+    user.notices.display(None)
+    user.command("Search again")
+    user.settle()
+    assert user.results.plans.isEnabled()
