@@ -45,6 +45,14 @@ class Framework(Section):
     fp32_gradients: tuple[str, ...] = ()
     # The optimizer holds its own fp32 copy of 16-bit gradients.
     copies_gradients: bool = False
+    # zero 0 is plain autograd and zero 3 is FSDP2: gradients are allocated as they are reached.
+    torch_fsdp: bool = False
+    # Under FSDP2, gradients accumulate unsharded, and only the last micro-batch reduces them.
+    defers_reduction: bool = False
+    # zero 0 is DistributedDataParallel under autocast.
+    autocasts: bool = False
+    # A matmul that adds to the accumulator itself hands autograd a cached tensor in its place.
+    placeholder_gradients: bool = False
 
 
 @cache

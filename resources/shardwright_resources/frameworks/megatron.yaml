@@ -25,3 +25,4 @@ etp_follows_tp: true
 vocab_multiple: 128
 fp32_gradients: [bf16, fp8]
 copies_gradients: true
+placeholder_gradients: true

@@ -12,4 +12,5 @@ regathers: false
 even_stages: false
 pipeline_keeps_weights: true
 fp32_weights: true
+torch_fsdp: true
 fp32_gradients: [bf16, fp16, fp8]

@@ -9,3 +9,6 @@ rules: [offload.zero]
 overlap: true
 fused_kernels: false
 fp32_weights: true
+torch_fsdp: true
+defers_reduction: true  # Trainer, unless sync_each_batch is set.
+autocasts: true
