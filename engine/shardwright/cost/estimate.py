@@ -69,7 +69,8 @@ def plan_pipeline(job: Job, plan: Plan) -> Pipeline:
 
 def plan_moments(job: Job, plan: Plan) -> memory.Moments:
     pipeline = plan_pipeline(job, plan)
-    return memory.moments_of(pipeline, int(pipeline.settled(plan.micro_batches)))
+    settled = int(pipeline.settled(plan.micro_batches))
+    return memory.moments_of(pipeline, settled, job.framework.torch_fsdp)
 
 
 def estimate(job: Job, plan: Plan, sharding: Sharding | None = None) -> Estimate:

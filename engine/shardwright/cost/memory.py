@@ -13,6 +13,7 @@ from shardwright.core.arrays import Floats, Ints, Numbers
 from shardwright.core.units import GIB
 from shardwright.cost.parts import Part
 from shardwright.cost.pipeline import Pipeline
+from shardwright.cost.timeline import Term, kept_terms, recomputed_terms, timeline
 from shardwright.spec.job import Job
 
 Verdict: TypeAlias = Literal["fits", "tight", "fails"]
@@ -33,7 +34,7 @@ ITEMS = (
 class Moments:
     stage: Ints
     # (item, part, [moment, block]): how many of that part the item holds.
-    terms: tuple[tuple[str, Part, Floats], ...]
+    terms: tuple[Term, ...]
 
     @cached_property
     def coefficients(self) -> Floats:
@@ -67,7 +68,15 @@ class Moments:
 
 
 @lru_cache(maxsize=1024)
-def moments_of(pipeline: Pipeline, micro_batches: int) -> Moments:
+def moments_of(pipeline: Pipeline, micro_batches: int, torch_fsdp: bool = False) -> Moments:
+    """`torch_fsdp` is the profile's."""
+    if torch_fsdp and pipeline.pp == 1:
+        terms = timeline(pipeline)
+        return Moments(np.zeros(len(terms[0][2]), dtype=int), terms)
+    return _stage_moments(pipeline, micro_batches)
+
+
+def _stage_moments(pipeline: Pipeline, micro_batches: int) -> Moments:
     """One moment per stage, mix of chunks in flight, and block whose backward pass is starting."""
     place = np.array([block.place for block in pipeline.graph.blocks])
     first, layer, last = place == "first", place == "layers", place == "last"
@@ -95,17 +104,15 @@ def moments_of(pipeline: Pipeline, micro_batches: int) -> Moments:
         ("weights", Part.WEIGHT_BYTES, on_stage[stage]),
         ("gradients", Part.GRADIENT_BYTES, on_stage[stage]),
         ("optimizer", Part.OPTIMIZER_BYTES, on_stage[stage]),
-        ("activations", Part.KEPT_BYTES, held - full * dropped),
-        ("activations", Part.SCORE_BYTES, held - dropped),
-        ("activations", Part.CHECKPOINT_BYTES, full * dropped),
+        *kept_terms(held, dropped, full),
         ("logits", Part.LOGIT_BYTES, held),
         ("logits", Part.LOGIT_SCRATCH_BYTES, running),
-        ("recomputed_layer", Part.KEPT_BYTES, full * again),
-        ("recomputed_layer", Part.SCORE_BYTES, again),
+        *recomputed_terms(again, full),
         ("gathered_weights", Part.RESIDENT_BYTES, on_stage[stage]),
         ("gathered_weights", Part.GATHERED_WEIGHT_BYTES, gathered),
         ("buffers", Part.GATHERED_GRADIENT_BYTES, running),
         ("buffers", Part.SCRATCH_BYTES, running),
+        ("buffers", Part.PLACEHOLDER_BYTES, 1.0 * present),
     )
     return Moments(stage, terms)
 

@@ -7,6 +7,7 @@ import numpy as np
 from shardwright.core.arrays import Numbers
 from shardwright.core.collectives import Collective
 from shardwright.core.units import DTYPE_BYTES
+from shardwright.cost import eager
 from shardwright.cost.attention import attention, scan
 from shardwright.cost.experts import combine, dispatch
 from shardwright.cost.parameters import parameter
@@ -55,17 +56,21 @@ def _contraction(setting: Setting, operator: Operator, shards: Shards) -> Priced
 
     forward_s, backward_s = matmul_s(m, n / share, k), matmul_s(m, k, n / share)
     weights, inputs, outputs = count * n * k, count * m * k * share, count * m * n
-    parts: Parts = {}
+    parts = eager.matmul_parts(setting, operator, shards)
     if operator.trainable:
         gradient_s = matmul_s(k, n / share, m)
         # Adding to the accumulator is the matmul's epilogue, or a pass of its own.
         accumulate_s = kernels.memory_s(2 * weights * job.gradient_bytes)
         join = np.maximum if job.framework.fused_kernels else np.add
         backward_s = backward_s + join(gradient_s, accumulate_s)
+        if job.framework.placeholder_gradients:  # One for each shape, so experts share theirs.
+            parts[Part.PLACEHOLDER_BYTES] = n * k * job.activation_bytes
     elif job.training.lora and (base_bytes := DTYPE_BYTES[job.training.lora.base]) < 2:
         widen_s = kernels.stream_s(weights * (base_bytes + 2)) * operator.quantised
         forward_s, backward_s = forward_s + widen_s, backward_s + widen_s
-        parts[Part.SCRATCH_BYTES] = weights * operator.quantised
+        # One matrix at a time is widened to 16 bits, and this one when the layer needs most.
+        widened = operator.quantised and eager.ends_mlp(setting.graph, operator)
+        _add(parts, Part.SCRATCH_BYTES, widened * weights * job.activation_bytes)
     if precision == "fp8":  # Each operand is read, and written in both orientations.
         forward_s = forward_s + kernels.stream_s(4 * inputs)
         backward_s = backward_s + kernels.stream_s(4 * outputs)
@@ -75,7 +80,7 @@ def _contraction(setting: Setting, operator: Operator, shards: Shards) -> Priced
         adapters_s = kernels.stream_s(moved, 4 * operator.adapters)
         forward_s, backward_s = forward_s + adapters_s, backward_s + 2 * adapters_s
         rank = shards.sizes["rank"]
-        parts[Part.KEPT_BYTES] = operator.adapters * count * m * rank * job.activation_bytes
+        _add(parts, Part.KEPT_BYTES, operator.adapters * count * m * rank * job.activation_bytes)
     return Priced(parts | {Part.COMPUTE_FORWARD_S: forward_s, Part.COMPUTE_BACKWARD_S: backward_s})
 
 
@@ -100,6 +105,8 @@ def _norm(setting: Setting, operator: Operator, shards: Shards) -> Priced:
     over = operator.inputs[1].dims
     rows = shards.elements(operator.output) / elements(over, shards.sizes)
     _add(priced.parts, Part.KEPT_BYTES, rows * _FP32_BYTES)
+    for part, size_bytes in eager.norm_parts(setting, operator, shards).items():
+        _add(priced.parts, part, size_bytes)
     if not operator.whole.issuperset(over):
         _sum_statistics(setting, priced, shards, over, rows, forward=1, backward=1)
     return priced
@@ -142,18 +149,23 @@ def _lookup(setting: Setting, operator: Operator, shards: Shards) -> Priced:
 
 def _loss(setting: Setting, operator: Operator, shards: Shards) -> Priced:
     job, logits = setting.job, shards.elements(operator.inputs[0])
-    # Bytes a logit: kept for the backward pass, live beside those, and moved in each direction.
+    # Bytes a logit: kept, live beside those in the forward and the backward pass, and moved.
+    width = job.activation_bytes
     if job.fused_loss:
-        kept, scratch, moved = job.activation_bytes, 0.0, 2 * job.activation_bytes
-    else:
-        kept, scratch, moved = _FP32_BYTES, 2.0 if job.framework.fused_kernels else 10.0, 24.0
+        kept, forward, scratch, moved = width, 0.0, 0.0, 2 * width
+    elif job.framework.fused_kernels:
+        kept, forward, scratch, moved = _FP32_BYTES, 2.0, 2.0, 24.0
+    else:  # The logits and their fp32 copy; then the gradients on both sides of the log-softmax.
+        kept, forward, scratch, moved = _FP32_BYTES, 2.0 + _FP32_BYTES, 2.0 * _FP32_BYTES, 24.0
     time_s = setting.kernels.stream_s(moved * logits, 3)
     priced = Priced(
         {
             Part.COMPUTE_FORWARD_S: time_s,
             Part.COMPUTE_BACKWARD_S: time_s,
             Part.LOGIT_BYTES: kept * logits,
+            Part.LOGIT_FORWARD_BYTES: forward * logits,
             Part.LOGIT_SCRATCH_BYTES: scratch * logits,
+            Part.LOGIT_GRADIENT_BYTES: width * logits,
         }
     )
     # The largest logit, the target's, and the sum of the exponentials.

@@ -13,7 +13,7 @@ from shardwright.core.units import DTYPE_BYTES
 from shardwright.cost.parts import Direction, Part, Parts, Priced, Traffic
 from shardwright.cost.setting import Setting, Shards
 from shardwright.hardware.network import Group
-from shardwright.model.graph import Operator
+from shardwright.model.graph import Kind, Operator
 
 _FP32_BYTES = 4.0
 # A matmul in fp8 keeps its weight in both orientations.
@@ -31,13 +31,21 @@ class Widths:
     optimizer: Numbers
 
 
+@dataclass(frozen=True)
+class Size:
+    elements: Numbers
+    count: Numbers  # Those that it owns: none, if it is tied to another on the same stage.
+    sharing: Numbers
+    replicas: Numbers
+
+
 def widths(setting: Setting, operator: Operator) -> Widths:
     job, lora = setting.job, setting.job.training.lora
     used = job.activation_bytes
     if lora and not operator.trainable:
         # Only the layers' matrices are quantised.
         base = DTYPE_BYTES[lora.base] if operator.quantised else max(DTYPE_BYTES[lora.base], 2)
-        return Widths(base, base, 0.0, 0.0, 0.0)
+        return Widths(base, min(base, used), 0.0, 0.0, 0.0)
     # zero 1 and 2 always work from a master copy, beside 16-bit weights.
     in_place = job.framework.fp32_weights & np.isin(setting.plans.zero, (0, 3))
     wide = in_place | (used == _FP32_BYTES)
@@ -48,13 +56,17 @@ def widths(setting: Setting, operator: Operator) -> Widths:
 
 
 def parameter(setting: Setting, operator: Operator, shards: Shards) -> Priced:
-    count = shards.elements(operator.output)
+    count = elements = shards.elements(operator.output)
     if operator.tied_to:
         count = count * _needs_copy(setting, operator)
     sharded, replicas = _zero_groups(setting, shards)
     width = widths(setting, operator)
     traffic = _traffic(setting, operator, shards, count, width, sharded, replicas)
-    parts = _memory(setting, operator, count, width, sharded.members)
+    parts = _state(setting, count, width, sharded.members)
+    parts |= _copies(setting, operator, count, width, sharded.members)
+    if setting.job.framework.torch_fsdp:
+        size = Size(elements, count, sharded.members, replicas.members)
+        parts |= _along_timeline(setting, operator, size, width, parts)
     parts[Part.OPTIMIZER_S] = _optimizer_s(setting, count / sharded.members, width)
     for item in traffic:
         forward = item.direction == "forward"
@@ -94,29 +106,95 @@ def _stays_gathered(setting: Setting) -> Numbers:
     return (plans.zero == 3) & ~plans.reshard_after_forward & (plans.pp > 1)
 
 
-def _memory(
+def stepwise(setting: Setting) -> Numbers:
+    """Whether autograd allocates the gradients, in the moments of timeline.py."""
+    plans = setting.plans
+    return setting.job.framework.torch_fsdp & (plans.pp == 1) & np.isin(plans.zero, (0, 3))
+
+
+def autocasts(setting: Setting) -> Numbers:
+    job = setting.job
+    return (setting.plans.zero == 0) & (job.framework.autocasts and job.activation_bytes == 2)
+
+
+def accumulates_in_place(setting: Setting) -> Numbers:
+    """Whether a whole gradient is left from one micro-batch for the next to add to."""
+    plans = setting.plans
+    whole = (plans.zero == 0) | setting.job.framework.defers_reduction
+    return stepwise(setting) & whole & (plans.micro_batches > 1)
+
+
+def _state(setting: Setting, count: Numbers, width: Widths, sharing: Numbers) -> Parts:
+    """What the step ends with, on the device and on the host."""
+    job, zero = setting.job, setting.plans.zero
+    share, offload = count / sharing, job.training.offload
+    held = np.where(zero == 3, share, count)
+    # FSDP2 has no master copy to offload, and moves the weights themselves.
+    weights_leave = (zero == 3) & (offload and job.framework.torch_fsdp)
+    # The host's optimizer works on fp32 weights and gradients.
+    trained_bytes = job.training.optimizer_bytes + 2 * _FP32_BYTES
+    host_width = trained_bytes if width.reduced else weights_leave * width.stored
+    return {
+        Part.PARAMETERS: held,
+        Part.WEIGHT_BYTES: ~weights_leave * held * width.stored,
+        Part.GRADIENT_BYTES: np.where(zero > 1, share * (not offload), count) * width.gradient,
+        Part.OPTIMIZER_BYTES: share * width.optimizer * (not offload),
+        Part.HOST_BYTES: share * host_width * offload,
+    }
+
+
+def _copies(
     setting: Setting, operator: Operator, count: Numbers, width: Widths, sharing: Numbers
 ) -> Parts:
-    job, plans = setting.job, setting.plans
-    share = count / sharing
+    """Whole weights and gradients, beside the state."""
+    job, plans, graph = setting.job, setting.plans, setting.graph
     gathers = (plans.zero == 3) & (sharing > 1)
     # Weights stored in fp32 are cast for use even where there is nothing to gather.
     copied = gathers | (width.stored > width.used)
-    freed = (plans.zero == 3) & plans.reshard_after_forward
+    shared = any(other.tied_to == operator.name for other in graph.operators.values())
+    if not shared and graph[graph.consumers(operator.name)[0].target].kind is Kind.LOOKUP:
+        copied = copied & ~autocasts(setting)  # Autocast leaves a lookup alone.
+    # FSDP2 has a tied matrix's uses in one unit, which stays gathered between them.
+    freed = (plans.zero == 3) & plans.reshard_after_forward & ~(stepwise(setting) & shared)
     whole_gradient = (plans.zero > 1) * (sharing > 1) * count * width.reduced
     held = _stays_gathered(setting)
     fp8 = job.training.precision == "fp8" and operator.quantised
     used_bytes = count * (copied * width.used + fp8 * _FP8_COPY_BYTES)
-    state_bytes = share * width.optimizer
     return {
-        Part.PARAMETERS: np.where(plans.zero == 3, share, count),
-        Part.WEIGHT_BYTES: np.where(plans.zero == 3, share, count) * width.stored,
-        Part.GRADIENT_BYTES: np.where(plans.zero > 1, share, count) * width.gradient,
-        Part.OPTIMIZER_BYTES: state_bytes * (not job.training.offload),
-        Part.HOST_BYTES: (state_bytes + share * width.gradient) * job.training.offload,
         Part.RESIDENT_BYTES: ~freed * used_bytes + held * whole_gradient,
         Part.GATHERED_WEIGHT_BYTES: freed * used_bytes,
         Part.GATHERED_GRADIENT_BYTES: ~held * whole_gradient,
+    }
+
+
+def _along_timeline(
+    setting: Setting, operator: Operator, size: Size, width: Widths, parts: Parts
+) -> Parts:
+    """Gradients as autograd makes them, and FSDP2's buffers. `parts` are those of any framework."""
+    plans, lazy = setting.plans, stepwise(setting)
+    count, share = size.count, size.count / size.sharing
+    fsdp, in_place = lazy & (plans.zero == 3), accumulates_in_place(setting)
+    # A gradient is made in the dtype of the weight that the operator saw.
+    made_width = np.where(plans.zero == 3, width.used, width.stored) * operator.trainable
+    # A layer's gradients are added and dropped one by one; either end is a single matrix.
+    piecemeal = in_place & (setting.graph.block(operator.block).place == "layers")
+    fresh = np.where(lazy, ~piecemeal * count * made_width, parts[Part.GATHERED_GRADIENT_BYTES])
+    reduced = parts[Part.GRADIENT_BYTES]
+    accumulated = np.where(in_place & fsdp, count * width.reduced, reduced)
+    # DistributedDataParallel copies gradients into buckets of its own.
+    buckets = (plans.zero == 0) * setting.job.framework.autocasts * (size.replicas > 1) * reduced
+    return {
+        Part.GRADIENT_BYTES: reduced + buckets,
+        Part.ACCUMULATED_BYTES: (~lazy | (plans.micro_batches > 1)) * accumulated + buckets,
+        Part.EARLIER_ACCUMULATED_BYTES: (~lazy | (plans.micro_batches > 2)) * accumulated + buckets,
+        Part.GATHERED_GRADIENT_BYTES: fresh,
+        Part.TIED_GRADIENT_BYTES: lazy * (size.elements - count) * made_width,
+        Part.GATHER_BUFFER_BYTES: fsdp * (size.sharing > 1) * count * width.used,
+        Part.REDUCE_BUFFER_BYTES: fsdp * count * width.reduced,
+        # In the weights' own dtype, the buffer would become the gradient.
+        Part.REPLICA_BUFFER_BYTES: (fsdp & (size.replicas > 1) & (width.reduced < width.gradient))
+        * share
+        * width.reduced,
     }
 
 
@@ -166,7 +244,8 @@ def _traffic(
     again = (plans.zero == 3) & plans.reshard_after_forward
     add("backward", Collective.ALL_GATHER, sharded, again * weight_bytes, False)
     gradient_bytes = count * width.reduced
-    add("backward", Collective.REDUCE_SCATTER, sharded, gradient_bytes, (plans.zero < 2) | held)
+    once = (plans.zero < 2) | held | accumulates_in_place(setting)
+    add("backward", Collective.REDUCE_SCATTER, sharded, gradient_bytes, once)
     add("backward", Collective.ALL_REDUCE, replicas, share * width.reduced, True)
     # As under sp, where each device has seen only its own tokens.
     others = shards.group(lambda strategy: strategy.partial.difference(data))

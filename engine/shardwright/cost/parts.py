@@ -41,6 +41,7 @@ class Part(IntEnum):
     OPTIMIZER_BYTES = auto()
     RESIDENT_BYTES = auto()  # Gathered or cast weights that are not freed after use.
     HOST_BYTES = auto()
+    PLACEHOLDER_BYTES = auto()  # Once for all of a block's repeats on a stage.
 
     # Kept from the forward pass of a micro-batch to its backward pass.
     KEPT_BYTES = auto()
@@ -53,6 +54,17 @@ class Part(IntEnum):
     GATHERED_GRADIENT_BYTES = auto()
     LOGIT_SCRATCH_BYTES = auto()
     SCRATCH_BYTES = auto()
+
+    # Only in the moments of timeline.py.
+    ACCUMULATED_BYTES = auto()  # Gradients as the step's last micro-batch finds them,
+    EARLIER_ACCUMULATED_BYTES = auto()  # and as the one before it does.
+    TIED_GRADIENT_BYTES = auto()  # A tied matrix's gradient from its second use.
+    GATHER_BUFFER_BYTES = auto()  # The flat output of an all-gather.
+    REDUCE_BUFFER_BYTES = auto()  # The flat input of a reduce-scatter.
+    REPLICA_BUFFER_BYTES = auto()  # An all-reduce's input, held until the backward pass ends.
+    LOGIT_FORWARD_BYTES = auto()  # Beside the kept logits, in the loss's forward pass.
+    LOGIT_GRADIENT_BYTES = auto()
+    CLOSING_SCRATCH_BYTES = auto()  # At the end of the block's backward pass.
 
 
 Parts: TypeAlias = dict[Part, Numbers]

@@ -101,14 +101,15 @@ class Builder:
                 inputs.append(self.parameter(label, (*each, *dims), x.view, trainable=True))
         if bias:
             inputs.append(self.parameter(f"{name}_bias", (*each, *made), x.view))
+        # Only a weight's gradient needs the input, but bitsandbytes' int8 matmul holds it too.
+        keeps_input = not self.lora or adapted or (quantised and self.lora.base == "int8")
         return self.operator(
             name,
             Kind.CONTRACTION,
             "matmul",
             inputs,
             (*(dim for dim in x.dims if dim not in summed), *made),
-            # Only a weight's gradient needs the input.
-            keeps=(0,) if adapted or not self.lora else (),
+            keeps=(0,) if keeps_input else (),
             quantised=quantised,
             kernel_share=kernel_share if self.fused else 1.0,
             trainable=self.lora is None,

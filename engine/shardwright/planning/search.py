@@ -165,7 +165,7 @@ def _price_pipeline(
     allocated_gib = np.empty(len(plans))
     settled = pipeline.settled(plans.micro_batches)
     for rows in grouped([settled]):
-        moments = memory.moments_of(pipeline, int(settled[rows[0]]))
+        moments = memory.moments_of(pipeline, int(settled[rows[0]]), job.framework.torch_fsdp)
         allocated_gib[rows] = memory.peak_bytes(job, moments, parts[:, :, rows]) / GIB
     load = memory.load(job, allocated_gib, memory.host_gib(job, pipeline, parts))
     return step_s, allocated_gib, load
