@@ -1,0 +1,133 @@
+"""Bytes of frozen weights, adapters and offloaded state, against closed formulas."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from jobs import job_of, planned
+from shardwright.core.progress import Progress
+from shardwright.core.units import GIB
+from shardwright.cost.blocks import block_parts
+from shardwright.cost.estimate import estimate
+from shardwright.cost.parts import Part
+from shardwright.cost.recipe import recipe
+from shardwright.cost.setting import Setting
+from shardwright.planning.search import apply_rules, price, search
+from shardwright.planning.space import space_of
+
+# Llama 3.1 8B on eight devices.
+LAYERS, HIDDEN, KV, FFN, VOCAB, SEQ, DEVICES = 32, 4096, 1024, 14336, 128256, 4096, 8
+SHAPES = [(HIDDEN, HIDDEN)] * 2 + [(KV, HIDDEN)] * 2 + [(FFN, HIDDEN)] * 2 + [(HIDDEN, FFN)]
+MATRICES = LAYERS * sum(rows * columns for rows, columns in SHAPES)
+OTHERS = 2 * VOCAB * HIDDEN + (2 * LAYERS + 1) * HIDDEN
+PARAMETERS = MATRICES + OTHERS
+ADAPTERS = LAYERS * 16 * sum(rows + columns for rows, columns in SHAPES)
+TRANSFORMERS = {"training.framework": "transformers"}
+
+
+def lora(base="bf16", targets="all"):
+    return TRANSFORMERS | {"training.lora": {"rank": 16, "base": base, "targets": targets}}
+
+
+def totals(overrides, **plan):
+    """Each part, summed over the model."""
+    setting = Setting.of(*planned(overrides, **plan))
+    repeats = [block.repeats for block in setting.graph.blocks]
+    return block_parts(setting, recipe(setting))[:, :, 0] @ repeats
+
+
+@pytest.mark.parametrize(
+    ("base", "matrix_bytes"),
+    [
+        ("bf16", 2 * MATRICES),
+        # An fp32 scale for each row.
+        ("int8", MATRICES + 4 * LAYERS * sum(rows for rows, _ in SHAPES)),
+        # A byte of scale for each 64 weights, and an fp32 scale for each 256 of those.
+        ("nf4", MATRICES * (1 / 2 + 1 / 64 + 4 / (64 * 256))),
+    ],
+)
+def test_only_the_layers_matrices_are_quantised(base, matrix_bytes):
+    expected = matrix_bytes + 2 * OTHERS + 4 * ADAPTERS
+    assert totals(lora(base), zero=0)[Part.WEIGHT_BYTES] == pytest.approx(expected, rel=1e-3)
+
+
+def test_only_adapters_have_gradients_and_state_and_those_are_fp32():
+    parts = totals(lora("nf4"), zero=3)
+    assert parts[Part.GRADIENT_BYTES] == 4 * ADAPTERS / DEVICES
+    assert parts[Part.OPTIMIZER_BYTES] == 8 * ADAPTERS / DEVICES
+
+
+def test_an_int8_matmul_holds_its_input_though_it_is_frozen():
+    int8, nf4 = (totals(lora(b, "attention"), zero=3)[Part.KEPT_BYTES] for b in ("int8", "nf4"))
+    assert int8 - nf4 == LAYERS * SEQ * 2 * (HIDDEN + FFN)
+
+
+def test_one_quantised_matrix_is_widened_at_a_time():
+    nf4, bf16 = (totals(lora(base), zero=3)[Part.SCRATCH_BYTES] for base in ("nf4", "bf16"))
+    assert nf4 - bf16 == LAYERS * 2 * HIDDEN * FFN
+
+
+def test_replicas_copy_their_gradients_into_buckets():
+    assert totals(TRANSFORMERS, zero=0)[Part.GRADIENT_BYTES] == (4 + 4) * PARAMETERS
+
+
+@pytest.mark.parametrize(
+    ("framework", "zero", "device_bytes"),
+    [
+        ("deepspeed", 1, 2 + 2),
+        ("deepspeed", 2, 2),
+        ("deepspeed", 3, 2 / DEVICES),
+        ("transformers", 2, 2),
+        ("transformers", 3, 0),
+        ("torchtitan", 3, 0),
+    ],
+)
+def test_offload_moves_sixteen_bytes_a_parameter_to_the_host(framework, zero, device_bytes):
+    overrides = {"training.framework": framework, "training.offload": True}
+    overrides["training.global_batch"] = DEVICES  # Nothing accumulates.
+    result = estimate(*planned(overrides, zero=zero))
+    memory_gib = result.stages[0].memory_gib
+    state_gib = sum(memory_gib[item] for item in ("weights", "gradients", "optimizer"))
+    assert state_gib == pytest.approx(device_bytes * PARAMETERS / GIB)
+    assert result.host_gib == pytest.approx(16 * PARAMETERS / GIB)
+
+
+def test_fsdp_offloads_frozen_weights_too():
+    result = estimate(*planned(lora() | {"training.offload": True}, zero=3))
+    assert result.host_gib == pytest.approx((2 * PARAMETERS + 16 * ADAPTERS) / GIB)
+
+
+@pytest.mark.parametrize(("framework", "width"), [("transformers", 2), ("torchtitan", 4 / DEVICES)])
+def test_only_the_trainer_accumulates_whole_gradients(framework, width):
+    result = estimate(*planned({"training.framework": framework}, zero=3))
+    assert result.stages[0].memory_gib["gradients"] == pytest.approx(width * PARAMETERS / GIB)
+
+
+def test_the_search_prices_memory_as_the_estimate_does():
+    job = job_of(lora() | {"search": {"zero": 3, "micro_batch": 1, "recompute": "none"}})
+    space = space_of(job)
+    priced = price(space, apply_rules(space, Progress())[0], Progress())
+    best = search(job).plans[0]
+    assert np.isclose(priced.allocated_gib, estimate(job, best.plan).allocated_gib).any()
+
+
+def test_megatron_keeps_one_placeholder_gradient_for_each_shape():
+    job, plan = planned(zero=1)
+    plain = replace(
+        job, framework=job.framework.model_copy(update={"placeholder_gradients": False})
+    )
+    added_gib = estimate(job, plan).allocated_gib - estimate(plain, plan).allocated_gib
+    assert added_gib == pytest.approx(2 * (MATRICES / LAYERS + VOCAB * HIDDEN) / GIB)
+
+
+@pytest.mark.parametrize("tp", [1, 8])
+def test_a_gpt_layer_keeps_what_korthikanti_counts(tp):
+    heads, seq = 32, 2048
+    gpt = {"layers": 1, "hidden": HIDDEN, "heads": heads, "ffn": 4 * HIDDEN, "vocab": 51200}
+    gpt |= {"gated": False, "norm": "layer", "rotary": False, "dropout": 0.1}
+    overrides = {"model": gpt, "training.seq": seq, "training.flash": False}
+    setting = Setting.of(*planned(overrides, tp=tp))
+    parts = block_parts(setting, recipe(setting))[:, 1, 0]
+    expected = seq * HIDDEN * (10 + 24 / tp + 5 * heads * seq / (HIDDEN * tp))
+    assert parts[Part.KEPT_BYTES] + parts[Part.SCORE_BYTES] == pytest.approx(expected, rel=1e-3)
