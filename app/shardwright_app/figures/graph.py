@@ -24,8 +24,10 @@ _TITLE = 34.0
 # The first picture takes the largest of these zooms at which it fits, or else scrolls.
 _ZOOMS = (2.2, cards.FULL_ZOOM, 1.7, 1.55, 1.4, 1.3, 1.2, 1.1, 1.0, 0.95, 0.9, 0.86)
 _SCROLLING_ZOOM = 0.95
+_FOLDED_ZOOM = 1.2
 _STILL_ZOOM = 2.1
-_STILL_WRAP = 960.0
+# A still picture takes the first of these widths that leaves it no taller than wide.
+_STILL_WRAPS = (980.0, 1400.0)
 
 
 class GraphView(View):
@@ -75,8 +77,8 @@ class GraphView(View):
         top = _TITLE * self._still
         window = Box(0, top, width, height - top - self._legend_height)
         scale = _STILL_ZOOM if self._still else self._first_zoom(window)
-        if not self.camera.moved:
-            self._wrap = _STILL_WRAP if self._still else width / scale
+        if not (self.camera.moved or self._still):
+            self._wrap = width / scale
         self.scene = Scene(self._diagrams, self._opened, self._wrap, min(self._wrap, width / scale))
         camera = Camera(window, self.scene.size, scale, most=5)
         camera.least = min(scale, camera.whole_scale, 1)
@@ -92,7 +94,12 @@ class GraphView(View):
 
     def spread(self) -> Point:
         self._still, self._opened = True, {diagram.block.name for diagram in self._diagrams}
-        width, height = page_size(self._diagrams, self._opened, _STILL_WRAP)
+        for wrap in _STILL_WRAPS:
+            self._wrap = wrap
+            width, height = page_size(self._diagrams, self._opened, self._wrap)
+            if height <= width:
+                break
+        super().fit()
         if self.subject:
             self._legend = self._legend_rows(self.subject, width * _STILL_ZOOM)
         return width * _STILL_ZOOM, height * _STILL_ZOOM + _TITLE + self._legend_height
@@ -101,7 +108,7 @@ class GraphView(View):
         theme, window, (width, height) = self.theme, self.camera.window, self.size
         painter = Painter(sheet, self.camera, theme, self._marked(), self._departures, self._heat)
         painter.scene(self.scene)
-        margins = [Box(0, 0, width, window.y), Box(0, window.bottom, width, height - window.bottom)]
+        margins = [Box(0, 0, width, window.y), Box(0, window.bottom, width, height)]
         sheet.cover(margins, theme.background)
         self.camera.paint_scroll_bars(sheet, theme.line)
         if self._still:
@@ -147,7 +154,8 @@ class GraphView(View):
         for diagram in self._diagrams:
             if selection == Selection("block", diagram.block.name):
                 verb = "fold" if diagram.block.name in self._opened else "open"
-                return f"{diagram.title}\nClick to {verb}"
+                moves = "".join(run.text for run in diagram.summary).split("    ")
+                return "\n".join([diagram.title, *filter(None, moves), f"Click to {verb}"])
         return ""
 
     @property
@@ -155,12 +163,12 @@ class GraphView(View):
         return len(self._legend) * _LEGEND_ROW + 4
 
     def _first_zoom(self, window: Box) -> float:
-        for scale in _ZOOMS:
+        for scale in _ZOOMS if self._opened else (_FOLDED_ZOOM,):
             width, height = page_size(self._diagrams, self._opened, window.width / scale)
             if width * scale <= window.width + 1 and height * scale <= window.height:
                 return scale
-            if height * _ZOOMS[-1] ** 2 > window.height * scale * 2:
-                break  # Far too tall for any of them.
+            if height * _ZOOMS[-1] ** 2 > 3 * window.height * scale:
+                break  # Even if rows were merely shrunk and rejoined, it would be far too tall.
         return _SCROLLING_ZOOM
 
     def _block_of(self, selection: Selection) -> str | None:
@@ -198,6 +206,10 @@ class GraphView(View):
                 if isinstance(owner, ShardedOperator):
                     amount += owner.forward_s + owner.backward_s
             drawn = self._drawn_as(key)
+            if self.values["heat"] == "memory" and isinstance(owner, ShardedEdge):
+                # A wire has no face to colour, so a kept input counts at one of its ends.
+                ends = [Selection("operator", name) for name in (owner.target, owner.source)]
+                drawn = next((end for end in ends if self._operators[end].kind.computes), drawn)
             amounts[drawn] = amounts.get(drawn, 0.0) + amount
         return amounts
 
@@ -211,11 +223,14 @@ class GraphView(View):
                 used = 0.0
             rows[-1].append(entry)
             used += needed
+        hint = (Run("zoom in for details", self.theme.muted),)
+        if not self._still and used + width_of(hint, _LEGEND_SIZE) < width - 20:
+            rows[-1].append(hint)
         return rows
 
     def _legend_entries(self, subject: Subject) -> list[Line]:
         theme, description = self.theme, subject.sharded.description
-        owners = (*description.operators, *description.edges)
+        owners: list[ShardedOperator | ShardedEdge] = [*description.operators, *description.edges]
         used = {t.collective for owner in owners for t in owner.forward + owner.backward}
         terms = [(cards.FORWARD, "forward")]
         terms += [(cards.BACKWARD, "backward")] * bool(self.values["backward"])
@@ -236,4 +251,4 @@ class GraphView(View):
             ramp = (Run("█", heat_colour(theme, step / 4)) for step in range(1, 5))
             entries.append((Run("0 ", theme.muted), *ramp, Run(f" {most}", theme.muted)))
         note = "Shapes and bytes received are per device, for one layer and one micro-batch"
-        return [*entries, (Run(note if self._still else "Per device; zoom for more", theme.muted),)]
+        return [*entries, (Run(note if self._still else "per device", theme.muted),)]

@@ -5,6 +5,7 @@ from math import floor
 from matplotlib.ticker import MaxNLocator
 
 from shardwright.cost.estimate import Estimate, Stage
+from shardwright.cost.memory import limits_gib, verdict
 from shardwright_app.figures.camera import Camera
 from shardwright_app.figures.lettering import Line, Run, width_of
 from shardwright_app.figures.sheet import Box, Depth, Sheet
@@ -68,7 +69,7 @@ class MemoryView(View):
             colour = self.theme.line if y == heights[0] else self.theme.panel
             sheet.line([(plot.x, y), (plot.right, y)], colour)
         for index in shown:
-            self._paint_bar(sheet, estimate, index)
+            self._paint_bar(sheet, subject, index)
         self._paint_stage_labels(sheet, estimate, shown)
 
         sides = [Box(0, 0, plot.x - 6, height), Box(plot.right + 4, 0, width, height)]
@@ -107,7 +108,8 @@ class MemoryView(View):
         colours = {name: series[index % len(series)] for index, name in enumerate(names)}
         return colours | {_RESERVE: self.theme.panel}
 
-    def _paint_bar(self, sheet: Sheet, estimate: Estimate, index: int) -> None:
+    def _paint_bar(self, sheet: Sheet, subject: Subject, index: int) -> None:
+        estimate = subject.sharded.estimate
         theme, stage, boxes = self.theme, estimate.stages[index], self.bar(estimate, index)
         colours, sizes_gib = self._colours(stage), items_gib(stage)
         limits = self.height_of(estimate, estimate.capacity_gib, estimate.usable_gib)
@@ -125,11 +127,12 @@ class MemoryView(View):
                 ink, amount = theme.ink_on(colours[name]), gib(sizes_gib[name])
                 options: list[Line] = [(Run(t, ink),) for t in (f"{name} {amount}", amount)]
                 write(box.centre[1], options, box.width - 4)
-        over = stage.allocated_gib > estimate.usable_gib
-        total = Run(gib(stage.reserved_gib), theme.verdicts["fails"] if over else theme.text, True)
+        fate = verdict(subject.job, stage.allocated_gib, offloaded_gib=0)
+        ink = theme.text if fate == "fits" else theme.verdicts[fate]
+        total = Run(gib(stage.reserved_gib), ink, bold=True)
         y = top.y - 9
-        if any(abs(y - limit) <= 6 for limit in limits):
-            y = min(*limits, top.y) - 8
+        for limit in reversed(limits):
+            y = limit - 8 if abs(y - limit) <= 6 else y
         write(y, [(total,)], self.camera.scale - 3)
         if index == self._index(self.selection):
             whole = top._replace(height=self.camera.window.bottom - top.y).grown(1)
@@ -172,9 +175,13 @@ class MemoryView(View):
         facts += f" and {gib(estimate.reserved_gib)} reserved, of {gib(estimate.usable_gib)} usable"
         if estimate.host_gib:
             facts += f"; on the host, {gib(estimate.host_gib)} of {gib(host_gib)} GiB"
+        elif estimate.verdict == "fails":
+            facts += f"; at most {gib(max(limits_gib(subject.job)[1], 0))} can be allocated"
+        elif estimate.verdict == "tight" and estimate.reserved_gib > estimate.usable_gib:
+            facts += "; the allocator must give back its reserve"
         word = {"fits": "Fits", "tight": "Tight", "fails": "Does not fit"}[estimate.verdict]
-        verdict = Run(word, theme.verdicts[estimate.verdict], bold=True)
-        sheet.text(12, 14, (verdict, Run(facts, theme.text)), 13, room=room)
+        judged = Run(word, theme.verdicts[estimate.verdict], bold=True)
+        sheet.text(12, 14, (judged, Run(facts, theme.text)), 13, room=room)
         x = 12 + sheet.text(12, 33, plan_line(subject, theme), _TEXT, room=room)
         device = Run(f"on each {subject.job.cluster.device.name}", theme.muted)
         sheet.text(x, 33, (device,), _TEXT, room=room - x)

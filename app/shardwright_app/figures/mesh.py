@@ -53,7 +53,7 @@ class MeshView(View):
         window = Box(8, _TOP, width - _PANEL - 20, height - _TOP - 6)
         shape = cluster.nodes, cluster.devices_per_node
         before, self._strip = self.racks, None
-        self.racks, side = Racks.within(*shape, window.width, window.height)
+        self.racks, side = Racks.within(*shape, window.width - 6, window.height)
         if self.racks.extent[1] * side > window.height + 1:
             self._strip = Box(window.x + 3, _TOP + 3, window.width - 6, 18)
             window = window._replace(y=_TOP + _STRIP, height=window.height - _STRIP)
@@ -84,12 +84,20 @@ class MeshView(View):
             self._paint_strip(sheet, self._strip, nodes)
 
     def pick(self, x: float, y: float) -> Selection | None:
+        for name, box in self._panel().items():
+            if box.contains(x, y):
+                return Selection("dimension", name)
         rank = None
         if self._strip and self._strip.contains(x, y):
             rank = min(int((x - self._strip.x) / self._strip.width * self._size), self._size - 1)
         elif self.camera.window.contains(x, y):
             rank = self.racks.rank_at(*self.camera.under(x, y))
         return None if rank is None else Selection("device", rank)
+
+    def activate(self, selection: Selection) -> bool:
+        if selection.kind == "dimension":
+            self.set_option("colour", str(selection.key))
+        return selection.kind == "dimension"
 
     def select(self, selection: Selection | None) -> None:
         super().select(selection)
@@ -101,6 +109,8 @@ class MeshView(View):
             self.camera.reveal(Box(*self.racks.device_boxes(np.array([rank]))[0]))
 
     def describe(self, selection: Selection) -> str:
+        if selection.kind == "dimension":
+            return f"Click to colour by {selection.key}"
         if (rank := self._rank(selection)) is None:
             return ""
         groups = (
@@ -124,7 +134,7 @@ class MeshView(View):
         node, device = divmod(rank, self.racks.per_node)
         return f"Rank {rank}: node {node}, device {device}"
 
-    def _marked(self, ranks: Ints) -> Ints:
+    def marked(self, ranks: Ints) -> Ints:
         """Those in the selected rank's group, or on the selected stage."""
         if (rank := self._rank(self.selection)) is not None:
             mesh, together = self.along.mesh, np.ones(len(ranks), dtype=bool)
@@ -177,10 +187,12 @@ class MeshView(View):
         levels = self._levels(coordinates)
         for level, shade in enumerate(shades):
             sheet.boxes(boxes[levels == level], shade, radius=side / 10 if side > 24 else 0)
-        marked = tiles(self._marked(ranks))
+        marked = tiles(self.marked(ranks))
+        # The halo keeps the outline visible on a shade of like colour.
+        sheet.boxes(marked, None, theme.background, weight=min(side / 4, 4), depth=Depth.DETAILS)
         sheet.boxes(marked, None, theme.selection, weight=min(side / 9, 2.2), depth=Depth.MARKS)
         if (rank := self._rank(self.selection)) is not None:
-            sheet.boxes(tiles(np.array([rank])), theme.selection, depth=Depth.DETAILS)
+            sheet.boxes(tiles(np.array([rank])), theme.selection, depth=Depth.MARKS)
 
         size = min(0.52 * side, 15, 0.86 * side / advance(str(self.along.link.degree - 1)))
         if size < _SMALLEST_TEXT or len(ranks) > _MOST_NUMBERS:
@@ -213,15 +225,22 @@ class MeshView(View):
         )
         sheet.text(11, 33, key, 10.5, room=room)
 
+    def _panel(self) -> dict[str, Box]:
+        width, height = self.size
+        pitch = min((height - 34) // len(self._dimensions), 60)
+        return {
+            name: Box(width - _PANEL - 2.5, 30.5 + number * pitch, _PANEL - 6, pitch - 4)
+            for number, name in enumerate(self._dimensions)
+        }
+
     def _paint_panel(self, sheet: Sheet) -> None:
-        theme, (width, height), rank = self.theme, self.size, self._rank(self.selection)
-        x, room = width - _PANEL + 6, _PANEL - 22
+        theme, rank = self.theme, self._rank(self.selection)
+        x, room = self.size[0] - _PANEL + 6, _PANEL - 22
         heading = "Dimensions, nearest first" if rank is None else self._place(rank)
         ink = theme.text if rank is None else theme.selection
         sheet.text(x - 6, 16, (Run(heading, ink, bold=True),), 11.5, room=_PANEL - 6)
-        pitch = min((height - 34) / len(self._dimensions), 60)
-        for number, (name, dimension) in enumerate(self._dimensions.items()):
-            box = Box(x - 8.5, round(30 + number * pitch) + 0.5, _PANEL - 6, round(pitch) - 4)
+        for name, box in self._panel().items():
+            dimension, cramped = self._dimensions[name], box.height < 38
             colour, degree = theme.dimension(name), dimension.link.degree
             chosen = dimension is self.along
             fill = theme.tint(colour, 0.1) if chosen else theme.panel
@@ -232,12 +251,12 @@ class MeshView(View):
                 detail = f"at {dimension.coordinate(rank)}; ranks {dimension.members_text(rank)}"
             link = Run(dimension.link_text, theme.text if degree > 1 else theme.muted)
             lines = [title, (link,), *[(Run(detail, theme.muted),)] * bool(detail)]
-            if pitch < 42:
+            if cramped:
                 lines = [(title[0], Run("  ", theme.text), link), *lines[2:]]
             leading = min(14.5, (box.height - 2) / len(lines))
             for row, line in enumerate(lines):
                 y = box.centre[1] + (row - (len(lines) - 1) / 2) * leading
-                sheet.text(x, y, line, 10.5 if row or pitch < 42 else 11.5, room=room)
+                sheet.text(x, y, line, 10.5 if row or cramped else 11.5, room=room)
 
     def _paint_strip(self, sheet: Sheet, strip: Box, nodes: Ints) -> None:
         theme, along, shades = self.theme, self.along, self._shades()

@@ -10,12 +10,21 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from matplotlib.backend_bases import RendererBase
+from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.colors import to_rgba
 from matplotlib.path import Path
-from matplotlib.transforms import Transform
+from matplotlib.transforms import Affine2D, Transform
 
 from shardwright.core.arrays import Floats
-from shardwright_app.figures.lettering import Line, Outline, outline, shortened, width_of
+from shardwright_app.figures.lettering import (
+    Line,
+    Outline,
+    Run,
+    advance,
+    outline,
+    shortened,
+    width_of,
+)
 
 PIXELS_PER_INCH = 100
 
@@ -89,6 +98,7 @@ class Sheet:
         self.texts: list[tuple[str, Box]] = []
         self._floor = 0
         self._outlines: defaultdict[_Style, list[Outline]] = defaultdict(list)
+        self._words: defaultdict[_Style, list[tuple[Run, float, Point]]] = defaultdict(list)
         self._boxes: defaultdict[tuple[_Style, float], list[Box]] = defaultdict(list)
 
     def cover(self, boxes: Sequence[Box], colour: str) -> None:
@@ -158,9 +168,8 @@ class Sheet:
         baseline = round(y + 0.35 * size)  # On a whole pixel, small letters stay sharp.
         for run in line:
             if run.text:
-                vertices, codes = outline(run.text, run.bold)
                 style = _Style(self._floor + Depth.TEXT, run.colour)
-                self._outlines[style].append((vertices * size + (x, baseline), codes))
+                self._words[style].append((run, size, (x, baseline)))
                 x += width_of((run,), size)
         return width
 
@@ -168,10 +177,8 @@ class Sheet:
         batches = list(self._outlines.items())
         for (style, radius), boxes in self._boxes.items():
             batches.append((style, [_rectangles(np.reshape(boxes, (-1, 4)), radius)]))
+        batches += [(style, []) for style in self._words]
         for style, shapes in sorted(batches, key=lambda batch: batch[0].depth):
-            vertices, codes = (np.concatenate(part) for part in zip(*shapes, strict=True))
-            if not len(codes):
-                continue
             pen = renderer.new_gc()
             pen.set_snap(False)
             pen.set_linewidth(style.weight * 72 / PIXELS_PER_INCH if style.stroke else 0)
@@ -179,8 +186,36 @@ class Sheet:
             if style.dashed:
                 pen.set_dashes(0, [3, 2])
             fill = to_rgba(style.fill) if style.fill else None
-            renderer.draw_path(pen, Path(vertices, codes), transform, fill)
+            if not shapes and isinstance(renderer, RendererAgg):
+                shapes = [_placed(*word) for word in self._words[style]]
+            if shapes:
+                vertices, codes = (np.concatenate(part) for part in zip(*shapes, strict=True))
+                if len(codes):
+                    renderer.draw_path(pen, Path(vertices, codes), transform, fill)
+            else:
+                # A vector file holds each letter once, and is several times smaller for it.
+                (right, _, _), (_, down, _), _ = transform.get_matrix()
+                for (letter, bold, size), places in _letters(self._words[style]).items():
+                    shape, scale = Path(*outline(letter, bold)), (size * right, size * down)
+                    renderer.draw_markers(
+                        pen, shape, Affine2D().scale(*scale), Path(places), transform, fill
+                    )
             pen.restore()
+
+
+def _placed(run: Run, size: float, origin: Point) -> Outline:
+    vertices, codes = outline(run.text, run.bold)
+    return vertices * size + origin, codes
+
+
+def _letters(words: list[tuple[Run, float, Point]]) -> dict[tuple[str, bool, float], list[Point]]:
+    places: defaultdict[tuple[str, bool, float], list[Point]] = defaultdict(list)
+    for run, size, (x, y) in words:
+        for letter in run.text:
+            if not letter.isspace():
+                places[letter, run.bold, size].append((x, y))
+            x += size * advance(letter, run.bold)
+    return places
 
 
 def _rectangles(rows: Floats, radius: float) -> Outline:

@@ -20,9 +20,9 @@ class Subject:
 class Selection:
     """One thing, picked in any view. A view ignores a selection that it does not show.
 
-    The key of an operator or a block is its name; of an edge, (source, target, input); of a
-    device, its rank; of a stage or a plan, its index.
+    The key of an operator, a block or a dimension is its name; of an edge, (source, target,
+    input); of a device, its rank; of a stage or a plan, its index.
     """
 
-    kind: Literal["operator", "edge", "block", "device", "stage", "plan"]
+    kind: Literal["operator", "edge", "block", "device", "dimension", "stage", "plan"]
     key: Hashable

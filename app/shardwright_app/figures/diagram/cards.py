@@ -99,8 +99,6 @@ class Writer:
         shape = shape_text(operator.local_shape)
         cost = f"{FORWARD} {format_time(operator.forward_s)}"
         cost += f"  {BACKWARD} {format_time(operator.backward_s)}" * self._backward
-        if operator.kept_bytes:
-            cost += f"  keeps {format_bytes(operator.kept_bytes)}"
         recipe = (Run("recipe: ", theme.muted), *self._layout(operator.recipe_output))
         moves = self._moves([operator])
         brief = (title, self._splits(operator.output), (Run(shape, theme.muted),))

@@ -118,8 +118,8 @@ class Painter:
         elif card.role == "traffic":
             stroke = theme.dimension(card.axis or "")
             fill, radius = theme.tint(stroke, 0.1), 2 * radius
-        if self.heat and card.role != "dot":
-            fill = heat_colour(theme, self.heat.get(card.selection, 0))
+        if card.role != "dot" and (share := self.heat.get(card.selection, 0)) * _HEAT_LEVELS > 0.5:
+            fill = heat_colour(theme, share)
         departs = card.selection in self.departures
         sheet.box(
             box,

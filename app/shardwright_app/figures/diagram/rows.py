@@ -5,6 +5,7 @@ Edges turn only in the gaps between columns and between rows, where no node stan
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from math import inf
 
@@ -29,6 +30,9 @@ class Rows:
 class Wrapper:
     def __init__(self, layers: Layers) -> None:
         self._layers = layers
+        # A page asks for the same few widths several times over.
+        self._spans = lru_cache(16)(self._break_rows)
+        self._closed_up = lru_cache(1024)(self._close_up)
         count = max(layers.column, default=0) + 1
         self._members: list[list[int]] = [[] for _ in range(count)]
         for node, column in enumerate(layers.column):
@@ -59,15 +63,15 @@ class Wrapper:
         floors: dict[int, float] = {}
         top = 0.0
         for first, last in spans:
-            shift = top - min(self._tops[first : last + 1])
+            heights, inside = self._closed_up(first, last)
             for column in range(first, last + 1):
                 lefts.append(self._margin(first - 1) + self._x[column] - self._x[first])
                 for node in self._members[column]:
                     width, above, below = layers.extents[node]
                     x = lefts[column] + (self._widths[column] - width) / 2
-                    ports[node] = layers.y[node] + shift
+                    ports[node] = top + heights[node]
                     boxes[node] = Box(x, ports[node] - above, width, above + below)
-            floors[last] = max(self._ends[first : last + 1]) + shift
+            floors[last] = top + inside
             top += self._row_height(first, last)
 
         def turns(source: int, target: int) -> list[Point]:
@@ -80,7 +84,7 @@ class Wrapper:
                 x, y = right + outward + 2, floors[column] + outward + _ROW_GAP / 2
                 back = outward - _LANE
                 return [(x, start), (x, y), (back, y), (back, end)]
-            if start == end:
+            if layers.y[source] == layers.y[target]:
                 return []
             x = right + _GAP / 2 - 2 + _LANE * self._lanes[column][source, target]
             return [(x, start), (x, end)]
@@ -116,10 +120,20 @@ class Wrapper:
         return self._margin(first - 1) + columns + self._margin(last)
 
     def _row_height(self, first: int, last: int) -> float:
-        inside = max(self._ends[first : last + 1]) - min(self._tops[first : last + 1])
-        return inside + self._margin(last) + 2
+        return self._closed_up(first, last)[1] + self._margin(last) + 2
 
-    def _spans(self, limit: float) -> list[tuple[int, int]]:
+    def _close_up(self, first: int, last: int) -> tuple[dict[int, float], float]:
+        """A row's nodes' heights and its own, without the bands that only other rows fill."""
+        y, extents = self._layers.y, self._layers.extents
+        nodes = [node for members in self._members[first : last + 1] for node in members]
+        heights, shift, end = {}, None, 0.0
+        for top, node in sorted((y[node] - extents[node].above, node) for node in nodes):
+            shift = -top if shift is None else min(shift, end + _ROW_GAP - top)
+            heights[node] = y[node] + shift
+            end = max(end, heights[node] + extents[node].below)
+        return heights, end
+
+    def _break_rows(self, limit: float) -> list[tuple[int, int]]:
         """The first and last column of each row: least height, and few edges carried over."""
         best = [(0.0, 0)]
         for last in range(len(self._members)):

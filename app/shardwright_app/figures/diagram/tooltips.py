@@ -19,7 +19,7 @@ def operator_text(operator: ShardedOperator, edges: list[ShardedEdge]) -> str:
         if operator.differs:
             lines.append(f"departs from the recipe, whose output is {operator.recipe_output}")
     if operator.kept_bytes:
-        lines.append(f"keeps {format_bytes(operator.kept_bytes)} for the backward pass")
+        lines.append(f"keeps {format_bytes(operator.kept_bytes)} besides its inputs")
     if operator.state_bytes:
         lines.append(f"{format_bytes(operator.state_bytes)} with gradient and optimizer state")
     owners = edges if operator.kind is Kind.PARAMETER else [operator]
@@ -30,6 +30,8 @@ def edge_text(edge: ShardedEdge) -> str:
     same = edge.made == edge.wanted
     layouts = [edge.made] if same else [f"made as {edge.made}", f"needed as {edge.wanted}"]
     moves = _transfers(edge) or ["nothing moves"]
+    if edge.kept_bytes:
+        moves.append(f"{format_bytes(edge.kept_bytes)} kept for the backward pass")
     return "\n".join([f"{edge.source} → {edge.target}", *layouts, *moves])
 
 

@@ -1,0 +1,34 @@
+import pytest
+
+from figures.subjects import pixels, shown, texts
+from shardwright_app.figures.subject import Selection
+
+
+@pytest.mark.parametrize("job", ["dense", "one device", "deep"])
+def test_bars_are_to_scale_and_can_be_hit(job):
+    view = shown("memory", job)
+    estimate, plot = view.subject.sharded.estimate, view.camera.window
+    (capacity,) = view.height_of(estimate, estimate.capacity_gib)
+    per_gib = (plot.bottom - capacity) / estimate.capacity_gib
+    for index, stage in enumerate(estimate.stages):
+        bar = view.bar(estimate, index)
+        top = min(box.y for box in bar.values())
+        assert plot.y < min(top, capacity)
+        assert plot.bottom - top == pytest.approx(stage.reserved_gib * per_gib)
+        assert bar["weights"].height == pytest.approx(stage.memory_gib["weights"] * per_gib)
+        assert view.hit(*pixels(view, *bar["weights"].centre)) == Selection("stage", index)
+
+
+@pytest.mark.parametrize(("job", "word"), [("dense", "Fits"), ("one device", "Does not fit")])
+def test_the_verdict_and_the_limits_are_written(job, word):
+    view = shown("memory", job)
+    usable = f"usable {view.subject.sharded.estimate.usable_gib:.1f} GiB"
+    assert any(text.startswith(word) for text in texts(view))
+    assert {"capacity 80.0 GiB", usable} <= set(texts(view))
+
+
+def test_the_key_follows_the_selected_stage():
+    view = shown("memory", "dense")
+    view.select(Selection("stage", 3))
+    stage = view.subject.sharded.estimate.stages[3]
+    assert {"Stage 3", f"{stage.allocated_gib:.1f}"} <= set(texts(view))

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from figures.subjects import pixels, shown, texts
+from shardwright.parallel import ranks
+from shardwright_app.figures.racks import Racks
+from shardwright_app.figures.sheet import Box
+from shardwright_app.figures.subject import Selection
+
+
+def tile(view, rank):
+    return view.camera.box(Box(*view.racks.device_boxes(np.array([rank]))[0]))
+
+
+@pytest.mark.parametrize(("nodes", "per_node"), [(1, 1), (3, 8), (5, 17), (40, 72), (300, 4)])
+def test_every_device_is_found_where_it_is_drawn(nodes, per_node):
+    racks, _ = Racks.within(nodes, per_node, 600, 300)
+    every = np.arange(nodes * per_node)
+    assert [racks.rank_at(x + 0.5, y + 0.5) for x, y, *_ in racks.device_boxes(every)] == list(
+        every
+    )
+    assert racks.rank_at(-0.5, 1) is None
+    assert racks.rank_at(1, racks.extent[1] + 1) is None
+
+
+@pytest.mark.parametrize("dimension", [*ranks.DIMENSIONS, *ranks.EXPERT_DIMENSIONS])
+def test_numbers_and_groups_are_the_engines(dimension):
+    view = shown("mesh", "experts")
+    view.set_option("colour", dimension)
+    selection = Selection("device", 1234)
+    view.select(selection)
+    groups = ranks.groups(view.subject.sharded.estimate.plan, dimension)
+    (row,), (place,) = np.nonzero(groups == 1234)
+    box = tile(view, 1234)
+    assert [text for text, at in view.sheet().texts if box.contains(*at.centre)] == [str(place)]
+    assert view.hit(*pixels(view, *box.centre)) == selection
+    assert list(view.marked(np.arange(2048))) == list(groups[row])
+
+
+def test_links_are_listed():
+    view = shown("mesh", "dense")
+    job, plan = view.subject.job, view.subject.sharded.estimate.plan
+    assert f"in a node, {ranks.link(job, plan, 'tp').gb_per_s:.0f} GB/s" in texts(view)
+    assert f"across nodes, {ranks.link(job, plan, 'pp').gb_per_s:.0f} GB/s" in texts(view)
+    assert "ep" not in view.choices("colour")
+
+
+def test_a_million_devices_draw_only_what_is_in_sight():
+    view = shown("mesh", "million")
+    last = Selection("device", 2**20 - 1)
+    view.select(last)
+    assert "node 131071" in texts(view)
+    assert len(texts(view)) < 1000
+    assert "pp 3 of 4: ranks 262143, 524287, 786431, 1048575" in view.describe(last)
+
+
+def test_a_click_on_a_dimension_colours_by_it():
+    view = shown("mesh", "dense")
+    title = next(box for text, box in view.sheet().texts if text.startswith("pp 4"))
+    assert view.activate(view.hit(*pixels(view, *title.centre)))
+    assert view.along.name == "pp"
