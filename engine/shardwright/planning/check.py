@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from shardwright.parallel.plans import Plans
-from shardwright.parallel.rules import broken_rules, context
-from shardwright.parallel.rules.rule import Case, Rule
+from shardwright.parallel.rules import context
+from shardwright.parallel.rules.rule import Rule
 from shardwright.planning.complete import complete
-from shardwright.planning.fixes import Fix, dotted_key, fixes_for
+from shardwright.planning.fixes import Fix, Trial, dotted_key
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Plan, PlanSection
 
@@ -34,19 +33,17 @@ class Checked:
 
 
 def check(job: Job, section: PlanSection) -> Checked:
-    plan = complete(job, section)
-    case, plans = Case(job), Plans.of(plan)
+    given = Trial(job, section)
 
     def finding(rule: Rule) -> Finding:
         return Finding(
             rule.name,
             "error" if rule.severity == "error" else "warning",
-            rule.explain(case, plans),
-            fixes_for(job, section, rule),
+            rule.explain(given.case, given.plans),
+            given.fixes(rule),
             tuple(dotted_key(key) for key in rule.keys),
         )
 
-    # Two forms of one rule can both fail, and the framework's own is listed last.
-    broken = {rule.name: rule for rule in broken_rules(job, plan)}.values()
-    ordered = sorted(broken, key=lambda rule: rule.severity != "error")
-    return Checked(plan, tuple(map(finding, ordered)), context.report(case, plans))
+    ordered = sorted(given.findings, key=lambda rule: rule.severity != "error")
+    report = context.report(given.case, given.plans)
+    return Checked(complete(job, section), tuple(map(finding, ordered)), report)

@@ -1,8 +1,8 @@
 """From a `plan` section to a whole plan, and back."""
 
+from dataclasses import replace
 from typing import Any
 
-from shardwright.core.errors import InputError
 from shardwright.parallel.stages import default_stage_layers
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Dimension, Plan, PlanSection
@@ -10,6 +10,12 @@ from shardwright.spec.plan import Dimension, Plan, PlanSection
 
 def complete(job: Job, section: PlanSection) -> Plan:
     """Give every absent key its default. The result may break rules: `check` says which."""
+    layers = section.stage_layers or default_stage_layers(job, section.pp, section.vpp)
+    return replace(outline(job, section), stage_layers=layers)
+
+
+def outline(job: Job, section: PlanSection) -> Plan:
+    """Without the default split of layers, which is slow to find and which rules do not need."""
     global_batch, framework = job.training.global_batch, job.framework
     dp = section.dp or max(job.cluster.devices // (section.tp * section.pp * section.cp), 1)
     reshards = section.reshard_after_forward
@@ -34,7 +40,7 @@ def complete(job: Job, section: PlanSection) -> Plan:
         ),
         recompute=section.recompute,
         schedule=section.schedule or ("interleaved" if section.vpp > 1 else "1f1b"),
-        stage_layers=section.stage_layers or default_stage_layers(job, section.pp, section.vpp),
+        stage_layers=section.stage_layers or (),
         stage_recompute=section.stage_recompute,
         order=full_order(job, section.order),
         global_batch=global_batch,
@@ -62,13 +68,4 @@ def brief_section(job: Job, plan: Plan) -> dict[str, Any]:
 
 def _micro_batch(section: PlanSection, dp: int, global_batch: int) -> int:
     count = section.micro_batches
-    if count is None:
-        return section.micro_batch or 1
-    size = section.micro_batch or max(global_batch // (dp * count), 1)
-    if dp * size * count != global_batch:
-        raise InputError(
-            f"plan.micro_batches is {count}, but dp {dp} × micro_batch {size} × {count} is not "
-            f"global_batch {global_batch}; leave it out, since it follows from the others",
-            "plan.micro_batches",
-        )
-    return size
+    return section.micro_batch or (max(global_batch // (dp * count), 1) if count else 1)

@@ -2,138 +2,190 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import cache, cached_property
 from math import log
 from typing import Any
 
 from shardwright.core.errors import InputError
-from shardwright.parallel.rules import broken_rules
-from shardwright.parallel.rules.rule import Rule
-from shardwright.parallel.stages import default_stage_layers
-from shardwright.planning.complete import complete
-from shardwright.planning.moves import Move, moves
+from shardwright.parallel.plans import Plans
+from shardwright.parallel.rules import broken_in, causes
+from shardwright.parallel.rules.rule import Case, Rule
+from shardwright.planning.complete import outline
+from shardwright.planning.moves import Move, moves, with_dependants
 from shardwright.spec.cluster import Cluster
 from shardwright.spec.framework import framework_named
 from shardwright.spec.job import Job
-from shardwright.spec.plan import Plan, PlanSection
+from shardwright.spec.plan import PlanSection
 from shardwright.spec.training import Training
 
 MAX_FIXES = 3
-_SECOND_STEPS = 6
+# Where every cure breaks something else: how many further changes, tried on how many cures.
+_FURTHER_STEPS = 3
+_BEAM = 3
+
+# Costs, beside the logarithm of the factor by which a number changes.
+_PER_KEY = 0.3
+_BEYOND_THE_PLAN = 1.0
+_LATER_KEY = 0.2
+_SAME_KEYS_AGAIN = 0.25
+_HYBRID = -0.25
+_RESIZED_IN_VAIN = 3.0
+_LEFT_OVER = {"error": 0.5, "unverified": 1.0, "warning": 0.2}
+# A fix that costs this much more than the best is not worth reading.
+_FAR_WORSE = 2.5
 
 
 @dataclass(frozen=True)
 class Fix:
-    # Dotted keys, as `--set` takes them.
+    # Dotted keys, as `--set` takes them. None removes a key.
     changes: Mapping[str, Any]
     text: str
 
 
-@dataclass(frozen=True)
-class _Trial:
-    move: Move
-    job: Job
-    section: PlanSection
-    plan: Plan
-    broken: list[Rule]
-
-    @property
-    def errors(self) -> set[str]:
-        return {rule.name for rule in self.broken if rule.severity == "error"}
-
-
+@cache
 def dotted_key(key: str) -> str:
     sections = (("plan", PlanSection), ("training", Training), ("cluster", Cluster))
     return next((f"{name}.{key}" for name, s in sections if key in s.model_fields), f"model.{key}")
 
 
-def fixes_for(job: Job, section: PlanSection, rule: Rule) -> tuple[Fix, ...]:
-    plan = complete(job, section)
-    start = _Trial({}, job, section, plan, broken_rules(job, plan))
-    cures = list(_cures(start, rule))
-    found = [trial for trial in cures if trial.errors <= start.errors]
-    if not found:  # Each cure breaks something else, which a second change may mend.
-        for cure in sorted(cures, key=lambda trial: _cost(start, trial, rule))[:_SECOND_STEPS]:
-            added = next(r for r in cure.broken if r.name in cure.errors - start.errors)
-            mended = (
-                trial
-                for trial in _cures(cure, added)
-                if trial.errors <= start.errors and all(r.name != rule.name for r in trial.broken)
-            )
-            found += islice(mended, 2)
-    # The best of each set of changed keys, so that the fixes differ in kind.
-    best: dict[frozenset[str], _Trial] = {}
-    for trial in sorted(found, key=lambda trial: _cost(start, trial, rule)):
-        best.setdefault(frozenset(trial.move), trial)
-    return tuple(_fix(start, trial) for trial in islice(best.values(), MAX_FIXES))
+class Trial:
+    """A job and its plan section, after a move. Findings share the trials that follow from one."""
 
+    def __init__(self, job: Job, section: PlanSection, move: Move | None = None) -> None:
+        self.job, self.section, self.move = job, section, move or {}
+        self.plan = outline(job, section)
+        self.case, self.plans = Case(job, section), Plans.of(self.plan)
+        self._next: dict[str, list[Trial]] = {}
 
-def _cures(start: _Trial, rule: Rule) -> Iterator[_Trial]:
-    for key in rule.keys:
-        for move in moves(start.job, start.plan, key):
+    @cached_property
+    def broken(self) -> list[Rule]:
+        return broken_in(self.case, self.plans)
+
+    @cached_property
+    def findings(self) -> list[Rule]:
+        return causes(self.case, self.broken)
+
+    @cached_property
+    def errors(self) -> set[str]:
+        return {rule.name for rule in self.findings if rule.severity == "error"}
+
+    def fixes(self, rule: Rule) -> tuple[Fix, ...]:
+        def cost(trial: Trial) -> float:
+            return _cost(self, trial, rule)
+
+        cures = list(self._cures(rule))
+        found = [trial for trial in cures if trial.errors <= self.errors]
+        for _ in range(_FURTHER_STEPS):
+            if found:
+                break
+            beam = sorted(cures, key=cost)[:_BEAM]
+            cures = [t for cure in beam for t in cure._mended(self) if t._satisfies(rule)]
+            found = [trial for trial in cures if trial.errors <= self.errors]
+        return tuple(_fix(self, trial) for trial in _varied(self, {t: cost(t) for t in found}))
+
+    def _satisfies(self, rule: Rule) -> bool:
+        return all(broken.name != rule.name for broken in self.broken)
+
+    def _cures(self, rule: Rule) -> Iterator["Trial"]:
+        for key in rule.keys:
+            if key not in self._next:
+                self._next[key] = list(self._neighbours(key))
+            for trial in self._next[key]:
+                # The rule alone is far cheaper than all of them.
+                same = trial.job.framework is self.job.framework
+                if not (same and rule.test(trial.case, trial.plans)) and trial._satisfies(rule):
+                    yield trial
+
+    def _mended(self, start: "Trial") -> Iterator["Trial"]:
+        added = self.errors - start.errors
+        return self._cures(next(rule for rule in self.findings if rule.name in added))
+
+    def _neighbours(self, key: str) -> Iterator["Trial"]:
+        for move in moves(self.job, self.plan, key):
             try:
-                trial = _apply(start, _with_dependants(start, move))
+                yield self._after(with_dependants(self.job, self.section, self.plan, move))
             except InputError:  # Beyond a field's limits.
                 continue
-            if all(broken.name != rule.name for broken in trial.broken):
-                yield trial
+
+    def _after(self, move: Move) -> "Trial":
+        job, section = self.job, self.section
+        by_section: dict[str, Move] = {}
+        for key, value in move.items():
+            by_section.setdefault(dotted_key(key).partition(".")[0], {})[key] = value
+        for name, changes in by_section.items():
+            old = section if name == "plan" else getattr(job, name)
+            new: Any = type(old).read(
+                {k: getattr(old, k) for k in old.model_fields_set} | changes, name
+            )
+            if name == "plan":
+                section = new
+            else:
+                job = replace(job, **{name: new})
+        if "framework" in move:
+            job = replace(job, framework=framework_named(job.training.framework))
+        return Trial(job, section, self.move | move)
 
 
-def _with_dependants(start: _Trial, move: Move) -> Move:
-    """Keys that the user spelt out but that follow from others move along with them."""
-    section, plan, cluster = start.section, start.plan, start.job.cluster
-    tp, pp, cp, vpp = (move.get(key, getattr(plan, key)) for key in ("tp", "pp", "cp", "vpp"))
-    devices = move.get("nodes", cluster.nodes) * cluster.devices_per_node
-    resized = move.keys() & {"tp", "pp", "cp", "nodes"}
-    dp = move.get("dp", max(devices // (tp * pp * cp), 1) if resized else plan.dp)
-    following: Move = {}
-    if section.dp and dp != plan.dp:
-        following["dp"] = dp
-    if section.op == plan.dp * plan.cp != dp * cp:
-        following["op"] = dp * cp
-    if section.schedule and (vpp > 1) != (plan.vpp > 1):
-        following["schedule"] = "interleaved" if vpp > 1 else "1f1b"
-    if (pp, vpp) != (plan.pp, plan.vpp):
-        for key in ("stage_layers", "stage_recompute"):
-            if getattr(section, key):
-                following[key] = list(default_stage_layers(start.job, pp, vpp))
-    return following | move
+def fixes_for(job: Job, section: PlanSection, rule: Rule) -> tuple[Fix, ...]:
+    return Trial(job, section).fixes(rule)
 
 
-def _apply(start: _Trial, move: Move) -> _Trial:
-    job, section = start.job, start.section
-    for key, value in move.items():
-        name = dotted_key(key).partition(".")[0]
-        old = section if name == "plan" else getattr(job, name)
-        new = type(old).read(
-            {k: getattr(old, k) for k in old.model_fields_set} | {key: value}, name
-        )
-        if name == "plan":
-            section = new
+def _distance(start: Trial, key: str, value: Any) -> float:
+    if key == "ulysses":  # Hybrid keeps more of a refused Ulysses than any other algorithm does.
+        return _HYBRID + abs(log(value / start.plans.head_ways[0])) / 10
+    name = dotted_key(key).partition(".")[0]
+    old = getattr(start.plan if name == "plan" else getattr(start.job, name), key)
+    if key == "etp":  # An etp that only followed tp was never wanted.
+        old = start.section.etp or 1
+    scaled = type(value) is int and value and key not in ("dp", "zero")
+    beyond = name != "plan" and key != "global_batch"
+    return _PER_KEY + (abs(log(value / old)) if scaled else _PER_KEY) + _BEYOND_THE_PLAN * beyond
+
+
+def _cost(start: Trial, trial: Trial, rule: Rule) -> float:
+    """Small changes, to the key that the rule names first, that leave little else to mend."""
+    chosen = {k: value for k, value in trial.move.items() if value is not None or k in rule.keys}
+    first = min((rule.keys.index(key) for key in chosen if key in rule.keys), default=0)
+    resized = chosen.keys() & {"dp", "tp", "pp", "cp", "nodes"}
+    misfit = any(broken.name == "devices" for broken in trial.broken)
+    return (
+        sum(_distance(start, key, value) for key, value in chosen.items())
+        + sum(_LEFT_OVER[broken.severity] for broken in trial.broken)
+        + _LATER_KEY * first
+        + _RESIZED_IN_VAIN * bool(resized and misfit)
+    )
+
+
+def _changes(start: Trial, trial: Trial) -> Move:
+    """The move, with the dp that follows from it."""
+    follows = trial.plan.dp != start.plan.dp or "devices" in start.errors - trial.errors
+    return trial.move | ({"dp": trial.plan.dp} if follows else {})
+
+
+def _varied(start: Trial, costs: dict[Trial, float]) -> list[Trial]:
+    """The cheapest few that differ in kind. None is another with needless changes added."""
+    limit = min(costs.values(), default=0) + _FAR_WORSE
+    chosen: list[Trial] = []
+    while costs and len(chosen) < MAX_FIXES:
+        chosen.append(best := min(costs, key=costs.__getitem__))
+        changes, rest = _changes(start, best), {}
+        for trial, cost in costs.items():
+            other = _changes(start, trial)
+            padded = all(key in other and other[key] == value for key, value in changes.items())
+            if not padded and cost < limit:
+                rest[trial] = cost + _SAME_KEYS_AGAIN * (other.keys() == changes.keys())
+        costs = rest
+    return chosen
+
+
+def _fix(start: Trial, trial: Trial) -> Fix:
+    words = []
+    for key, value in _changes(start, trial).items():
+        if value is None:
+            words.append(f"no {key}" if key == "lora" else f"the default {key}")
+        elif key == "ulysses" and value < trial.plan.cp:
+            words.append(f"ulysses {value} inside a ring of {trial.plan.cp // value}")
         else:
-            job = replace(job, **{name: new})
-    job = replace(job, framework=framework_named(job.training.framework))
-    plan = complete(job, section)
-    return _Trial(start.move | move, job, section, plan, broken_rules(job, plan))
-
-
-def _cost(start: _Trial, trial: _Trial, rule: Rule) -> tuple[int, float]:
-    """Fewest errors left; then the smallest change, to the key that the rule names first."""
-    distance = 0.0
-    for key, value in trial.move.items():
-        old = getattr(start.plan, key, None)
-        ratio = value / old if type(value) is int and value and old else 1.5
-        distance += abs(log(ratio)) + 0.3
-        distance += dotted_key(key).partition(".")[0] != "plan" and key != "global_batch"
-    first = min((rule.keys.index(key) for key in trial.move if key in rule.keys), default=2)
-    warnings = len(trial.broken) - len(trial.errors)
-    return len(trial.errors), distance + 0.2 * first + 0.2 * warnings
-
-
-def _fix(start: _Trial, trial: _Trial) -> Fix:
-    shown = dict(trial.move)
-    if trial.plan.dp != start.plan.dp:
-        shown["dp"] = trial.plan.dp
-    words = [f"{key} {str(value).lower()}".replace("'", "") for key, value in shown.items()]
+            words.append(f"{key} {str(value).lower()}".replace("'", ""))
     text = words[0] + (f" with {', '.join(words[1:])}" if words[1:] else "")
     return Fix({dotted_key(key): value for key, value in trial.move.items()}, text)

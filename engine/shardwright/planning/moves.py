@@ -1,25 +1,28 @@
 """The small changes to a plan or its job that a fix is chosen from, nearest first for each key."""
 
 from collections.abc import Iterable, Iterator
-from math import log
+from math import gcd, log
 from typing import Any, TypeAlias
 
 from shardwright.core.factors import divisors
 from shardwright.parallel.stages import default_stage_layers
 from shardwright.spec import presets
+from shardwright.spec.framework import framework_named
 from shardwright.spec.job import Job
-from shardwright.spec.plan import MAX_STAGES, Plan
+from shardwright.spec.plan import MAX_CHUNKS_PER_STAGE, MAX_STAGES, Plan, PlanSection
 
 # By bare key, as rules name them.
 Move: TypeAlias = dict[str, Any]
 
-_NEAREST = 8
-_SPLITS = ("tp", "cp", "pp")
+_NEAREST = 5
+_SPLITS = ("tp", "pp", "cp")
 
 
 def moves(job: Job, plan: Plan, key: str) -> Iterator[Move]:
     if key in _SPLITS:
         yield from _degree_moves(job, plan, key)
+        if key in (packed := _packed(job, plan)) and len(packed) > 1:
+            yield packed
     elif key == "dp":
         yield {"dp": max(job.cluster.devices // (plan.tp * plan.cp * plan.pp), 1)}
         for degree in _SPLITS:
@@ -27,11 +30,50 @@ def moves(job: Job, plan: Plan, key: str) -> Iterator[Move]:
     elif key == "cp_algo":
         algos = job.framework.cp_algos
         if "hybrid" in algos:
-            inner = reversed(divisors(plan.cp)[1:-1])
-            yield from ({"cp_algo": "hybrid", "ulysses": ulysses} for ulysses in inner)
+            degrees = reversed(divisors(gcd(plan.cp, job.model.heads))[1:])
+            switch = {} if plan.cp_algo == "hybrid" else {"cp_algo": "hybrid"}
+            yield from ({**switch, "ulysses": degree} for degree in degrees if degree < plan.cp)
         yield from ({"cp_algo": algo} for algo in algos if algo != "hybrid")
     else:
         yield from ({key: value} for value in _values(job, plan, key))
+
+
+def with_dependants(job: Job, section: PlanSection, plan: Plan, move: Move) -> Move:
+    """Keys that the user spelt out but that follow from others move along with them."""
+    cluster = job.cluster
+    tp, pp, cp, vpp = (move.get(key, getattr(plan, key)) for key in ("tp", "pp", "cp", "vpp"))
+    devices = move.get("nodes", cluster.nodes) * cluster.devices_per_node
+    resized = move.keys() & {*_SPLITS, "nodes"}
+    dp = move.get("dp", max(devices // (tp * pp * cp), 1) if resized else plan.dp)
+    following: Move = {}
+    if section.dp and dp != plan.dp:
+        following["dp"] = dp
+    if section.op == plan.dp * plan.cp != dp * cp:
+        following["op"] = dp * cp
+    if plan.ulysses and "cp" in move and cp > 1 and cp % plan.ulysses:
+        following["ulysses"] = gcd(cp, plan.ulysses)
+    if "pp" in move and pp == 1 and vpp > 1:
+        following["vpp"] = vpp = 1
+    if section.schedule and vpp != plan.vpp and (vpp > 1) != (plan.schedule == "interleaved"):
+        following["schedule"] = "interleaved" if vpp > 1 else "1f1b"
+    for key in ("stage_layers", "stage_recompute"):
+        per_chunk = getattr(section, key)
+        if per_chunk and (pp, vpp) != (plan.pp, plan.vpp) and len(per_chunk) != pp * vpp:
+            following[key] = None
+    if section.micro_batches and section.micro_batch and dp != plan.dp:
+        following["micro_batches"] = None
+    return move | {key: value for key, value in following.items() if key not in move}
+
+
+def _packed(job: Job, plan: Plan) -> Move:
+    """Of each degree in turn, the factor that the devices still have room for."""
+    move, room = {}, job.cluster.devices
+    for key in _SPLITS:
+        degree = gcd(getattr(plan, key), room)
+        room //= degree
+        if degree != getattr(plan, key):
+            move[key] = degree
+    return move
 
 
 def _nearest(values: Iterable[int], current: int) -> list[int]:
@@ -48,11 +90,14 @@ def _degree_moves(job: Job, plan: Plan, key: str) -> Iterator[Move]:
     old = getattr(plan, key)
     limit = MAX_STAGES if key == "pp" else job.cluster.devices
     values = _nearest((d for d in divisors(job.cluster.devices) if d <= limit), old)
+    # However far off the degree is, some value that the model and the devices allow is tried.
+    size = {"tp": job.model.cached_heads, "cp": job.training.seq, "pp": job.model.layers}[key]
+    values += _nearest(divisors(gcd(size, job.cluster.devices)), old)[:2]
     for new in dict.fromkeys((*values, *[1] * (old > 1))):
         yield {key: new}
         for other in _SPLITS:
             traded, rest = divmod(getattr(plan, other) * old, new)
-            if other != key and not rest and traded <= MAX_STAGES:
+            if other != key and other in job.framework.dimensions and not rest:
                 yield {key: new, other: traded}
 
 
@@ -61,20 +106,27 @@ def _values(job: Job, plan: Plan, key: str) -> Iterable[Any]:
     per_pass = plan.dp * plan.micro_batch
     match key:
         case "ep":
-            return (*_nearest(divisors(job.model.experts or 1), plan.ep), 1)
+            experts = job.model.experts or 1
+            placed = divisors(gcd(experts, cluster.devices))
+            return (*_nearest(divisors(experts), plan.ep), *_nearest(placed, plan.ep), 1)
         case "etp":
-            return (1, *_nearest(divisors(plan.tp * plan.cp * plan.dp), plan.etp))
+            return (1, *_nearest(divisors(cluster.devices), plan.etp))
         case "op":
-            return (plan.dp * plan.cp, *_nearest(divisors(plan.dp * plan.cp), plan.op))
+            copies = min(plan.dp * plan.cp, cluster.devices)
+            return (copies, *_nearest(divisors(copies), plan.op))
         case "vpp":
-            return (*_nearest(range(1, 17), plan.vpp), 1)
+            most = min(job.model.layers // plan.pp, MAX_CHUNKS_PER_STAGE)
+            listed = len(plan.stage_layers) // plan.pp or 1
+            return (*_nearest(range(1, most + 1), plan.vpp), listed, 1)
+        case "micro_batches":
+            return [plan.micro_batches]
         case "micro_batch":
             share = max(plan.global_batch // plan.dp, 1)
             return (*_nearest(divisors(share), plan.micro_batch), share, 1)
         case "global_batch":
             steps = (per_pass, per_pass * plan.pp)
             sizes = [size for step in steps for size in _multiples(step, plan.global_batch)]
-            return (*_nearest(sizes, plan.global_batch), per_pass)
+            return (*_nearest(sizes, plan.global_batch), per_pass, per_pass * plan.pp)
         case "seq":
             return _nearest(_multiples(2 * plan.cp * plan.tp, training.seq), training.seq)
         case "nodes":
@@ -82,22 +134,27 @@ def _values(job: Job, plan: Plan, key: str) -> Iterable[Any]:
             sizes = [replica * plan.dp, *_multiples(replica, cluster.devices), 2 * cluster.devices]
             return _nearest((-(-size // cluster.devices_per_node) for size in sizes), cluster.nodes)
         case "stage_layers":
-            return [list(default_stage_layers(job, plan.pp, plan.vpp))]
-        case "stage_recompute":
-            return [list(plan.stage_layers)]
+            sound = plan.pp * plan.vpp <= job.model.layers + 2
+            return [list(default_stage_layers(job, plan.pp, plan.vpp)) if sound else None]
         case "zero":
-            return sorted(framework.zero, key=lambda zero: (abs(zero - plan.zero), -zero))
+            return sorted(
+                framework.zero, key=lambda zero: (zero < plan.zero, abs(zero - plan.zero))
+            )
+        case "framework":  # Those of which most is known come first.
+            names = presets.names("frameworks")
+            return sorted(names, key=lambda name: -len(framework_named(name).rules))
     options: dict[str, Iterable[Any]] = {
         "sp": [not plan.sp],
         "schedule": framework.schedules,
         "recompute": reversed(framework.recompute),
-        "order": [list(framework.order)],
+        "order": [None],
+        "stage_recompute": [None],
+        "lora": [None],
         "precision": ("bf16", "fp16"),
         "overlap": [True],
         "flash": [True],
         "accumulates": [True],
         "offload": [False],
         "mtp_layers": [0],
-        "framework": presets.names("frameworks"),
     }
     return options.get(key, ())

@@ -13,7 +13,10 @@ class Framework(Section):
     # The release that the rules were checked against, and whether by running or by reading it.
     checked: str
     order: tuple[Dimension, ...]
+    other_orders: tuple[tuple[Dimension, ...], ...] = ()
     rules: tuple[str, ...] = ()
+    # Rules that may or may not hold: `check` warns, and the default search keeps to them.
+    unverified: tuple[str, ...] = ()
 
     dimensions: tuple[Literal["tp", "pp", "cp", "ep", "etp", "sp", "op"], ...]
     zero: tuple[Zero, ...]

@@ -1,9 +1,21 @@
 name: deepspeed
-checked: DeepSpeed 0.20.3
+checked: DeepSpeed 0.20.3, by reading it and from its config class's verdicts
 order: [tp, cp, dp, pp]
-dimensions: [tp, pp, cp, ep, op]
+dimensions: [tp, pp, cp, ep]  # No op: this release has dropped MiCS.
 zero: [0, 1, 2, 3]
 cp_algos: [ulysses]
 features: [lora, offload]
-rules: [pp.zero, ep.zero, cp.matches_kv_heads, offload.zero, unverified.kv_heads, unverified.uneven_stages, unverified.tied]
+rules: [pp.zero, ep.zero, cp.matches_kv_heads, offload.zero]
+unverified:
+  - tp.divides_kv_heads
+  - pp.uneven
+  - pp.tied
+  - ep.dp
+  - cp.alone
+  - cp.flash
+  - order
+  # The engine leaves these to the model's own code.
+  - sp.offered
+  - etp.offered
+  - fp8.offered
 overlap: false

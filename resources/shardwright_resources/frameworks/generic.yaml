@@ -6,4 +6,5 @@ zero: [0, 1, 2, 3]
 cp_algos: [ring, ulysses, all_gather, hybrid]
 schedules: [1f1b, interleaved, gpipe]
 features: [fp8, lora, offload]
+rules: [vocab.padded]
 overlap: true

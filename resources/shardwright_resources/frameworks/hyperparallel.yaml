@@ -1,11 +1,19 @@
 name: hyperparallel
-checked: HyperParallel's SAPP-ND planner, by reading its source and tests
+checked: HyperParallel's SAPP-ND planner (no release), by reading it and from its tests' verdicts
 order: [tp, cp, dp, pp]
 dimensions: [tp, pp, cp, ep, etp, sp, op]
 zero: [0, 1, 2, 3]
 cp_algos: [ring, ulysses, hybrid]
 schedules: [1f1b, interleaved, gpipe]
-rules: [tp.power_of_two, op.power_of_two, pp.micro_batches, cp.sp, cp.divides_kv_heads, cp.memory, cp.above_recommended]
+rules:
+  - tp.power_of_two
+  - op.power_of_two
+  - pp.micro_batches
+  - cp.sp
+  - cp.divides_kv_heads
+  - cp.memory
+  - cp.above_recommended
+unverified: [fp8.offered, lora.offered, offload.offered]
 overlap: true
 ulysses_halves: true
 fp32_gradients: [bf16, fp16]

@@ -1,6 +1,7 @@
 name: megatron
-checked: megatron-core 0.21.0, by running its checks
+checked: megatron-core 0.21.0, by running its checks; Transformer Engine 2.21.0, by reading
 order: [tp, cp, dp, pp]
+other_orders: [[tp, cp, pp, dp]]  # --use-tp-pp-dp-mapping
 dimensions: [tp, pp, cp, ep, etp, sp, op]
 zero: [0, 1, 2, 3]  # 2 and 3 are Megatron-FSDP.
 cp_algos: [ring, ulysses, all_gather, hybrid]
@@ -12,12 +13,15 @@ rules:
   - vpp.micro_batches
   - vpp.overlap
   - ep.sp
+  - etp.bias
+  - order.experts
   - cp.divides_kv_heads
   - cp.window
   - cp.sinks
-  - cp.flash
   - offload.zero
-  - unverified.zero
+  - vocab.padded
+# op.experts holds unless the experts are given their own number of optimizer instances.
+unverified: [pp.zero, op.experts, cp.flash, order]
 overlap: true
 overlaps_tp: true
 ulysses_halves: true

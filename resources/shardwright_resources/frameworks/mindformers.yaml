@@ -1,11 +1,22 @@
 name: mindformers
-checked: MindFormers 2.1.0, by reading its source
+checked: MindFormers 2.1.0, by reading it
 order: [tp, cp, dp, pp]
-dimensions: [tp, pp, cp, ep, sp, op]
+dimensions: [tp, pp, cp, ep, etp, sp, op]
 zero: [0, 1, 2, 3]
 cp_algos: [ring, ulysses, hybrid]
 schedules: [1f1b, interleaved, gpipe]
-rules: [pp.micro_batches, cp.divides_kv_heads, cp.flash, unverified.kv_heads, unverified.tied, unverified.zero, unverified.ep]
+features: [lora]
+rules: [pp.micro_batches, cp.divides_kv_heads, cp.flash]
+unverified:
+  - tp.divides_kv_heads
+  - pp.tied
+  - pp.zero
+  - pp.empty
+  - ep.dp
+  - cp.sp
+  - order
+  - fp8.offered
+  - offload.offered
 overlap: true
 ulysses_halves: true
 fp32_gradients: [bf16, fp16]

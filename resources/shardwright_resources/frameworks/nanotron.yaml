@@ -1,10 +1,25 @@
 name: nanotron
-checked: nanotron, from its published runs
+checked: nanotron 0.4 and its main branch, by reading them and from published runs
 order: [tp, cp, dp, pp]
-dimensions: [tp, pp, cp, ep, etp, sp, op]
-zero: [0, 1, 2, 3]
-cp_algos: [ring, ulysses, all_gather, hybrid]
-schedules: [1f1b, interleaved, gpipe]
+dimensions: [tp, pp, sp]
+zero: [0, 1]
+schedules: [1f1b, gpipe]  # It calls gpipe afab.
+recompute: [none, full]
+rules: [vocab.padded]
+# It has only the rules of arithmetic, so what it lacks is doubted and not refused.
+unverified:
+  - tp.divides_kv_heads
+  - cp.offered
+  - ep.offered
+  - etp.offered
+  - op.offered
+  - zero.offered
+  - schedule.offered
+  - recompute.offered
+  - fp8.offered
+  - lora.offered
+  - offload.offered
+  - order
 overlap: true
 even_stages: false
 fp32_gradients: [bf16, fp16]

@@ -1,12 +1,24 @@
 name: torchtitan
-checked: torchtitan 0.4.0
+checked: torchtitan 0.4.0, by reading it and from its validators' verdicts
 order: [tp, cp, dp, pp]
 dimensions: [tp, pp, cp, ep, sp, op]
 zero: [0, 3]
-cp_algos: [ring, ulysses, all_gather]
+cp_algos: [all_gather, ulysses]
 schedules: [1f1b, interleaved, gpipe]
 features: [fp8, lora, offload]
-rules: [tp.divides_kv_heads, pp.tied, pp.mtp, pp.micro_batches, ep.tp, ep.op, cp.divides_kv_heads, offload.zero]
+rules:
+  - tp.divides_kv_heads
+  - pp.tied
+  - pp.mtp
+  - pp.micro_batches_1f1b
+  - vpp.rounds
+  - ep.tp
+  - ep.op
+  - op.cp
+  - cp.divides_kv_heads
+  - offload.zero
+  - precision.fp16
+unverified: [ep.unsharded, pp.empty, order]
 overlap: true
 regathers: false
 even_stages: false

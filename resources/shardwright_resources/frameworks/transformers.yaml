@@ -1,11 +1,27 @@
 name: transformers
-checked: transformers 5.27.1
+checked: transformers 5.27.1, accelerate 1.16.0 and peft 0.22.0, by reading them
 order: [tp, cp, dp, pp]
-dimensions: [op]
-zero: [0, 1, 2, 3]
+dimensions: [tp, cp, op]
+zero: [0, 1, 2, 3]  # 0 is DDP, 1 and 2 are DeepSpeed, 3 is FSDP2 or DeepSpeed.
+cp_algos: [all_gather, ring, ulysses]  # Ulysses is DeepSpeed's; the others are FSDP2's.
 recompute: [none, full]
-features: [lora, offload]
-rules: [offload.zero]
+features: [fp8, lora, offload]
+rules:
+  - tp.divides_kv_heads
+  - ep.multiple_of_tp
+  - ep.op
+  - op.fsdp
+  - op.cp
+  - op.above_cp
+  - zero.devices
+  - cp.zero
+  - cp.matches_kv_heads
+  - cp.window_ulysses
+  - cp.recurrent
+  - cp.flash
+  - offload.zero
+# Models can be loaded with ep, but the Trainer does not know of it.
+unverified: [tp.vocab, ep.offered, cp.unsharded, cp.alone, order]
 overlap: true
 fused_kernels: false
 fp32_weights: true

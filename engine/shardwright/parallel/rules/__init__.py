@@ -3,21 +3,46 @@
 from functools import cache
 
 from shardwright.parallel.plans import Plans
-from shardwright.parallel.rules import arithmetic, context, offered, optional
+from shardwright.parallel.rules import (
+    arithmetic,
+    context,
+    context_optional,
+    offered,
+    optional,
+    pipeline,
+    sharded,
+)
 from shardwright.parallel.rules.rule import Case, Rule
 from shardwright.spec.framework import Framework
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Plan
 
-_BY_LISTING = {rule.listed_as or rule.name: rule for rule in (*optional.RULES, *context.OPTIONAL)}
+_COMMON = (*arithmetic.RULES, *pipeline.RULES, *offered.RULES, *context.RULES)
+_OPTIONAL = (*optional.RULES, *pipeline.OPTIONAL, *sharded.RULES, *context_optional.RULES)
+BY_LISTING = {rule.listing: rule for rule in (*_COMMON, *_OPTIONAL)}
 
 
 @cache
 def rules_of(framework: Framework) -> tuple[Rule, ...]:
-    own = (_BY_LISTING[name] for name in framework.rules)
-    return (*arithmetic.RULES, *offered.RULES, *context.RULES, *own)
+    return (
+        *(rule for rule in _COMMON if rule.listing not in framework.unverified),
+        *(BY_LISTING[name] for name in framework.rules),
+        *(BY_LISTING[name].unverified() for name in framework.unverified),
+    )
 
 
 def broken_rules(job: Job, plan: Plan) -> list[Rule]:
-    case, plans = Case(job), Plans.of(plan)
-    return [rule for rule in rules_of(job.framework) if rule.broken(case, plans)[0]]
+    return broken_in(Case(job), Plans.of(plan))
+
+
+def broken_in(case: Case, plan: Plans) -> list[Rule]:
+    return [rule for rule in rules_of(case.framework) if rule.test(case, plan)]
+
+
+def causes(case: Case, broken: list[Rule]) -> list[Rule]:
+    """The broken rules worth reporting: one of each name, and none that follows from another."""
+    errors = {rule.name for rule in broken if rule.severity == "error"}
+    if case.typed.dp:  # What follows from a dp that was typed holds whether or not it fits.
+        errors.discard("devices")
+    # Two forms of one rule can both fail, and the framework's own is listed last.
+    return list({rule.name: rule for rule in broken if errors.isdisjoint(rule.after)}.values())

@@ -1,11 +1,14 @@
 """Rules that hold in every framework: degrees divide what they split."""
 
-from shardwright.core.arrays import Ints
+from math import prod
+
+import numpy as np
+
+from shardwright.core.arrays import Ints, Mask
 from shardwright.parallel.plans import Plans
 from shardwright.parallel.rules.rule import Case, Rule
+from shardwright.spec.cluster import MAX_DEVICES
 from shardwright.spec.job import Job
-
-_DEGREES = ("dp", "tp", "pp", "cp")
 
 
 def padded_vocab(job: Job, tp: Ints) -> Ints:
@@ -13,55 +16,82 @@ def padded_vocab(job: Job, tp: Ints) -> Ints:
     return -(-job.model.vocab // multiple) * multiple
 
 
-def _product(p: Plans) -> Ints:
+def stride(p: Plans, dimension: str) -> Ints:
+    """The ranks that the order puts inside a dimension. Capped, lest typed degrees overflow."""
+    ranks = np.ones_like(p.dp)
+    for inner in p.order[: p.order.index(dimension)]:
+        ranks = np.minimum(ranks * getattr(p, inner), 2 * MAX_DEVICES)
+    return ranks
+
+
+def _misses_devices(c: Case, p: Plans) -> Mask:
     # In floats, since four typed degrees can overflow 64 bits.
-    product: Ints = (1.0 * p.dp * p.tp * p.pp * p.cp).clip(max=2.0**62).astype(int)
-    return product
+    misses: Mask = 1.0 * p.dp * p.tp * p.pp * p.cp != c.devices
+    return misses
+
+
+def _device_equation(c: Case, p: Plans) -> dict[str, str]:
+    derived = not c.typed.dp and c.devices % (p.tp * p.pp * p.cp)[0]
+    keys = ("tp", "pp", "cp") if derived else ("dp", "tp", "pp", "cp")
+    degrees = {key: int(getattr(p, key)[0]) for key in keys}
+    factors = " × ".join(f"{key} {degree}" for key, degree in degrees.items())
+    verb = "does not divide" if derived else "is not"
+    return {"equation": f"{factors} = {prod(degrees.values())} {verb}"}
 
 
 def _tp_divides(dim: str, what: str) -> Rule:
     return Rule(
         f"tp.{dim}",
-        lambda c, p: c.size(dim) % p.tp != 0,
+        lambda c, p: c.size(dim) and c.size(dim) % p.tp != 0,
         f"tp {{tp}} does not divide {what}",
         ("tp",),
         figures=lambda c, p: {"size": c.size(dim)},
+        after=("tp.offered",),
     )
 
 
-def _inner_ranks(p: Plans) -> Ints:
-    ranks = p.dp // p.dp
-    for dimension in p.order[: p.order.index("pp")]:
-        ranks = ranks * getattr(p, dimension)
-    return ranks
-
-
-def _recomputes_too_many(c: Case, p: Plans) -> bool:
-    pairs = zip(p.stage_recompute or (), p.stage_layers or (), strict=False)
-    return any(recomputed > layers for recomputed, layers in pairs)
+def _etp_origin(c: Case, p: Plans) -> dict[str, object]:
+    follows = c.framework.etp_follows_tp and c.typed.tp > 1 and not c.typed.etp and p.etp[0] > 1
+    return {"product": p.etp * p.ep * p.pp, "origin": "; etp defaults to tp" * bool(follows)}
 
 
 RULES = (
     Rule(
         "devices",
-        lambda c, p: _product(p) != c.devices,
-        "dp {dp} × tp {tp} × pp {pp} × cp {cp} = {product}, but the cluster has "
-        "{c.cluster.nodes} nodes × {c.cluster.devices_per_node} = {c.devices} devices",
-        (*_DEGREES, "nodes"),
-        figures=lambda c, p: {"product": _product(p)},
+        _misses_devices,
+        "{equation} the {c.devices} devices "
+        "(nodes {c.cluster.nodes} × devices_per_node {c.cluster.devices_per_node})",
+        ("dp", "tp", "pp", "cp", "nodes"),
+        figures=_device_equation,
+        after=("cp.devices",),
     ),
     Rule(
         "batch",
         lambda c, p: p.global_batch % (p.dp * p.micro_batch) != 0,
-        "global_batch {global_batch} does not divide by dp {dp} × micro_batch {micro_batch}",
+        "global_batch {global_batch} does not divide by dp {dp} × micro_batch {micro_batch} "
+        "= {product}",
         ("micro_batch", "global_batch", "dp"),
+        figures=lambda c, p: {"product": p.dp * p.micro_batch},
+        after=("devices",),
+    ),
+    Rule(
+        "batch.micro_batches",
+        lambda c, p: c.typed.micro_batches and p.micro_batches != c.typed.micro_batches,
+        "dp {dp} × micro_batch {micro_batch} × micro_batches {c.typed.micro_batches} = {product} "
+        "is not global_batch {global_batch}",
+        ("micro_batches", "micro_batch", "global_batch"),
+        figures=lambda c, p: {
+            "product": int(p.dp[0] * p.micro_batch[0]) * (c.typed.micro_batches or 0)
+        },
+        after=("devices", "batch"),
     ),
     Rule(
         "batch.accumulates",
-        lambda c, p: (not c.training.accumulates) & (p.pp == 1) & (p.micro_batches > 1),
+        lambda c, p: not c.training.accumulates and (p.pp == 1) & (p.micro_batches > 1),
         "{micro_batches} micro-batches without a pipeline need gradient accumulation, "
         "and training.accumulates is false",
         ("micro_batch", "global_batch", "accumulates"),
+        after=("devices", "batch"),
     ),
     _tp_divides("heads", "the {size} attention heads"),
     _tp_divides("ffn", "the MLP's width of {size}"),
@@ -72,81 +102,57 @@ RULES = (
         "sp.seq",
         lambda c, p: p.sp & (p.tp > 1) & (c.seq % (p.cp * p.tp) != 0),
         "with sp, seq {c.seq} must divide by cp {cp} × tp {tp}",
-        ("sp", "tp", "cp"),
+        ("sp", "tp", "cp", "seq"),
+        after=("cp.seq", "sp.offered"),
+    ),
+    Rule(
+        "ep.seq",
+        lambda c, p: c.size("experts") and ~p.sp & (p.tp > 1) & (c.seq % (p.cp * p.tp) != 0),
+        "tp shares out the tokens on their way to the experts, so seq {c.seq} must divide by "
+        "cp {cp} × tp {tp}",
+        ("tp", "cp", "seq"),
+        after=("cp.seq",),
     ),
     Rule(
         "ep.experts",
-        lambda c, p: (c.model.experts or 1) % p.ep != 0,
-        "ep {ep} does not divide the experts, of which the model has {c.model.experts}",
+        lambda c, p: (c.size("experts") or 1) % p.ep != 0,
+        "ep {ep} {fault}",
         ("ep",),
+        figures=lambda c, p: {
+            "fault": f"does not divide the {c.model.experts} experts"
+            if c.size("experts")
+            else "needs experts, and the model has none"
+        },
     ),
     Rule(
         "etp.ffn",
-        lambda c, p: c.size("expert_ffn") % p.etp != 0,
-        "etp {etp} does not divide an expert's width of {c.model.expert_ffn}",
+        lambda c, p: c.size("expert_ffn") and c.size("expert_ffn") % p.etp != 0,
+        "etp {etp} does not divide an expert's width of {c.model.expert_ffn}{origin}",
         ("etp",),
+        figures=_etp_origin,
     ),
     Rule(
         "ep.devices",
         lambda c, p: (p.ep * p.etp > 1) & (c.devices % (p.etp * p.ep * p.pp) != 0),
-        "etp {etp} × ep {ep} × pp {pp} = {product} does not divide the {c.devices} devices",
+        "etp {etp} × ep {ep} × pp {pp} = {product} does not divide the {c.devices} devices{origin}",
         ("etp", "ep", "pp"),
-        figures=lambda c, p: {"product": p.etp * p.ep * p.pp},
+        figures=_etp_origin,
+        after=("devices", "ep.experts"),
     ),
     Rule(
         "ep.order",
-        lambda c, p: (p.order[-1] != "pp") & (p.pp > 1) & (_inner_ranks(p) % (p.etp * p.ep) != 0),
-        "etp {etp} × ep {ep} must divide the {inner} ranks that this order puts inside pp",
+        lambda c, p: p.order[-1] != "pp" and (p.pp > 1) & (stride(p, "pp") % (p.etp * p.ep) != 0),
+        "etp {etp} × ep {ep} does not divide {inner}, the ranks that this order puts inside pp",
         ("order", "ep", "etp"),
-        figures=lambda c, p: {"inner": _inner_ranks(p)},
+        figures=lambda c, p: {"inner": stride(p, "pp")},
+        after=("devices", "ep.experts", "ep.devices"),
     ),
     Rule(
         "op",
         lambda c, p: (p.zero > 0) & (p.dp * p.cp % p.op != 0),
         "op {op} does not divide dp {dp} × cp {cp}",
         ("op",),
-    ),
-    Rule(
-        "vpp.pp",
-        lambda c, p: (p.vpp > 1) & (p.pp == 1),
-        "vpp {vpp} interleaves pipeline stages, and needs pp above 1",
-        ("vpp", "pp"),
-    ),
-    Rule(
-        "vpp.schedule",
-        lambda c, p: (p.vpp > 1) != (p.schedule == "interleaved"),
-        "schedule {schedule} does not go with vpp {vpp}: interleaved is for vpp above 1, alone",
-        ("schedule", "vpp"),
-    ),
-    Rule(
-        "pp.layers",
-        lambda c, p: p.pp * p.vpp > c.model.layers + 2,
-        "pp {pp} × vpp {vpp} makes more chunks than there are parts to put in them: "
-        "{c.model.layers} layers, the embedding and the head",
-        ("vpp", "pp"),
-    ),
-    Rule(
-        "stage_layers.chunks",
-        lambda c, p: p.stage_layers is not None and len(p.stage_layers) != p.pp * p.vpp,
-        "stage_layers has {count} numbers, but needs pp {pp} × vpp {vpp} of them",
-        ("stage_layers",),
-        figures=lambda c, p: {"count": len(p.stage_layers or ())},
-    ),
-    Rule(
-        "stage_layers.sum",
-        lambda c, p: p.stage_layers is not None and sum(p.stage_layers) != c.model.layers,
-        "stage_layers sums to {total}, but the model has {c.model.layers} layers",
-        ("stage_layers",),
-        figures=lambda c, p: {"total": sum(p.stage_layers or ())},
-    ),
-    Rule(
-        "stage_recompute",
-        lambda c, p: (
-            p.stage_recompute is not None
-            and (len(p.stage_recompute) != p.pp * p.vpp) | _recomputes_too_many(c, p)
-        ),
-        "stage_recompute needs pp {pp} × vpp {vpp} numbers, each at most its chunk's layers",
-        ("stage_recompute",),
+        after=("devices", "op.offered"),
     ),
     Rule(
         "precision",
@@ -159,17 +165,10 @@ RULES = (
     ),
     Rule(
         "zero.no_effect",
-        lambda c, p: (p.zero > 0) & (p.dp * p.cp == 1),
+        lambda c, p: not c.training.offload and (p.zero > 0) & (p.dp * p.cp == 1),
         "zero {zero} shards over dp {dp} × cp {cp} = 1 device, and so saves no memory",
-        ("zero",),
+        ("zero", "nodes"),
         "warning",
-    ),
-    Rule(
-        "vocab.padded",
-        lambda c, p: padded_vocab(c.job, p.tp) != c.model.vocab,
-        "the vocabulary of {c.model.vocab:,} is padded to {padded:,} at tp {tp}; "
-        "a checkpoint must have that many rows",
-        severity="warning",
-        figures=lambda c, p: {"padded": padded_vocab(c.job, p.tp)},
+        after=("devices",),
     ),
 )

@@ -1,18 +1,28 @@
-"""Context parallelism: the rules of every framework, those of some, and the summary of both."""
+"""Context parallelism: the rules of every framework, and the summary that `check` returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from math import gcd
 
 import numpy as np
 
-from shardwright.core.arrays import Floats, Ints, Mask
+from shardwright.core.arrays import Floats, Ints, Mask, Numbers
 from shardwright.core.factors import divisors
 from shardwright.core.units import GIB
-from shardwright.parallel.grid import dimension_group
 from shardwright.parallel.plans import Plans
+from shardwright.parallel.rules.arithmetic import stride
 from shardwright.parallel.rules.rule import Case, Rule
 
 SHORT_SEQ = 8192
-_FIXES = ("cp", "cp_algo", "tp")
+
+# By listing: whether the heads cannot be split in so many ways.
+_MISFITS: dict[str, Callable[[Case, Numbers], Numbers]] = {
+    "cp.heads": lambda c, ways: c.size("heads") % ways != 0,
+    "cp.divides_kv_heads": lambda c, ways: c.model.cached_heads % ways != 0,
+    "cp.matches_kv_heads": lambda c, ways: (
+        (c.model.cached_heads % ways != 0) & (ways % c.model.cached_heads != 0)
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -31,9 +41,9 @@ def report(c: Case, p: Plans) -> ContextReport:
         seq_divisible=not _uneven(c, p)[0],
         topology_feasible=not crosses,
         devices_sufficient=not _too_few_devices(c, p)[0],
-        memory_within_limit=not _too_large(c, p)[0],
+        memory_within_limit=not too_large(c, p)[0],
         topology_penalty=_penalty(c) if crosses else 0.0,
-        recommended_max=_recommended_max(c),
+        recommended_max=recommended_max(c),
     )
 
 
@@ -44,7 +54,8 @@ def _pieces(c: Case, p: Plans) -> Ints:
 
 
 def _uneven(c: Case, p: Plans) -> Mask:
-    return (p.cp > 1) & (c.seq % (_pieces(c, p) * p.cp) != 0)
+    uneven: Mask = (p.cp > 1) & (c.seq % (_pieces(c, p) * p.cp) != 0)
+    return uneven
 
 
 def _too_few_devices(c: Case, p: Plans) -> Mask:
@@ -52,8 +63,13 @@ def _too_few_devices(c: Case, p: Plans) -> Mask:
 
 
 def _crosses(c: Case, p: Plans) -> Mask:
-    crosses: Mask = dimension_group(c.job, p, "cp").domains > 1
-    return crosses
+    return (p.cp > 1) & (stride(p, "cp") * p.cp > c.cluster.domain)
+
+
+def _span(c: Case, p: Plans) -> dict[str, object]:
+    inner = [key for key in p.order[: p.order.index("cp")] if getattr(p, key)[0] > 1]
+    factors = " × ".join(f"{key} {getattr(p, key)[0]}" for key in (*inner, "cp"))
+    return {"factors": factors, "penalty": _penalty(c)}
 
 
 def _penalty(c: Case) -> float:
@@ -61,33 +77,43 @@ def _penalty(c: Case) -> float:
     return max(0.0, 1 - network_gb_per_s / c.cluster.link_gb_per_s)
 
 
-def _recommended_max(c: Case) -> int:
+def recommended_max(c: Case) -> int:
     return 16 if c.model.kv_rank else 8 if c.model.kv_heads < c.model.heads else 4
 
 
-def _kv_gib(c: Case, p: Plans) -> Floats:
+def kv_gib(c: Case, p: Plans) -> Floats:
     """The local K and V of all layers, at two bytes an element."""
     model = c.model
-    width = model.kv_rank or np.maximum(model.kv_heads / p.tp, 1) * model.head_dim
+    per_head = (c.size("head_dim") + c.size("value_dim")) / 2
+    width = model.cached_heads * per_head / p.tp
     return 4 * c.seq / p.cp * p.micro_batch * width * model.layers / GIB
 
 
-def _too_large(c: Case, p: Plans) -> Mask:
-    return (p.cp > 1) & (_kv_gib(c, p) > c.cluster.memory_gib)
+def too_large(c: Case, p: Plans) -> Mask:
+    return (p.cp > 1) & (kv_gib(c, p) > c.cluster.memory_gib)
 
 
-def _legal_degrees(heads: int, p: Plans) -> dict[str, object]:
-    local = max(heads // int(p.tp[0]), 1)
-    return {"ways": p.head_ways, "heads": heads, "legal": ", ".join(map(str, divisors(local)))}
+def scan_heads(c: Case) -> int:
+    return gcd(c.size("linear_heads"), c.size("mamba_groups"))
 
 
-def _scan_heads(c: Case) -> int:
-    return int(np.gcd(c.size("linear_heads"), c.size("mamba_groups")))
+def _legal_degrees(c: Case, p: Plans) -> dict[str, object]:
+    tp = int(p.tp[0])
+    tests = [test for name, test in _MISFITS.items() if name in ("cp.heads", *c.framework.rules)]
+    legal = [d for d in divisors(c.model.heads) if d == 1 or not any(t(c, tp * d) for t in tests)]
+    return {"ways": p.head_ways, "legal": ", ".join(map(str, legal))}
 
 
-def _kv_mismatch(c: Case, p: Plans) -> Mask:
-    ways, heads = p.tp * p.head_ways, c.model.cached_heads
-    return (p.head_ways > 1) & (heads % ways != 0) & (ways % heads != 0)
+def heads_rule(fault: str, listing: str) -> Rule:
+    return Rule(
+        "cp.heads",
+        lambda c, p: (p.head_ways > 1) & _MISFITS[listing](c, p.tp * p.head_ways),
+        f"tp {{tp}} × Ulysses degree {{ways}} {fault}; at this tp the legal degrees are {{legal}}",
+        ("cp_algo", "cp", "tp"),
+        figures=_legal_degrees,
+        listed_as=listing,
+        after=("cp.hybrid", "cp_algo.offered"),
+    )
 
 
 RULES = (
@@ -101,8 +127,9 @@ RULES = (
     Rule(
         "cp.devices",
         _too_few_devices,
-        "tp {tp} × cp {cp} × pp {pp} exceeds the {c.devices} devices",
+        "tp {tp} × cp {cp} × pp {pp} = {product} exceeds the {c.devices} devices",
         ("cp", "tp", "pp", "nodes"),
+        figures=lambda c, p: {"product": p.tp * p.cp * p.pp},
     ),
     Rule(
         "cp.hybrid",
@@ -110,98 +137,33 @@ RULES = (
         "cp_algo hybrid needs a ulysses degree that divides cp {cp}, and it is {given}",
         ("cp_algo",),
         figures=lambda c, p: {"given": int(p.ulysses[0]) or "not given"},
+        after=("cp_algo.offered",),
     ),
-    Rule(
-        "cp.heads",
-        lambda c, p: (p.head_ways > 1) & (c.size("heads") % (p.tp * p.head_ways) != 0),
-        "tp {tp} × Ulysses degree {ways} does not divide the {heads} heads; "
-        "at this tp the degrees that do are {legal}",
-        _FIXES,
-        figures=lambda c, p: _legal_degrees(c.model.heads, p),
-    ),
+    heads_rule("does not divide the {c.model.heads} heads", "cp.heads"),
     Rule(
         "cp.scan",
-        lambda c, p: (p.cp > 1) & (_scan_heads(c) % (p.tp * p.cp) != 0),
+        lambda c, p: scan_heads(c) and (p.cp > 1) & (scan_heads(c) % (p.tp * p.cp) != 0),
         "a scan needs its whole sequence, so tp {tp} × cp {cp} must divide its {heads} heads or "
         "groups; passing the state between devices is not modelled",
         ("cp", "tp"),
-        figures=lambda c, p: {"heads": _scan_heads(c)},
+        figures=lambda c, p: {"heads": scan_heads(c)},
+        after=("cp.recurrent", "tp.linear_heads", "tp.mamba_groups"),
     ),
     Rule(
         "cp.crosses_node",
         _crosses,
-        "with tp {tp}, a group of cp {cp} spans more than the {c.cluster.domain} devices on one "
-        "fast link, and has {penalty:.0%} less bandwidth",
+        "{factors} exceeds the {c.cluster.domain} devices on one fast link, so cp's traffic has "
+        "{penalty:.0%} less bandwidth",
         ("cp", "tp"),
         "warning",
-        lambda c, p: {"penalty": _penalty(c)},
+        _span,
+        after=("cp.devices",),
     ),
     Rule(
         "cp.short_seq",
-        lambda c, p: (p.cp > 1) & (c.seq < SHORT_SEQ),
+        lambda c, p: c.seq < SHORT_SEQ and p.cp > 1,
         f"seq {{c.seq}} is below {SHORT_SEQ}, so there is little attention to hide cp's traffic",
         ("cp",),
         "warning",
-    ),
-)
-
-OPTIONAL = (
-    Rule(
-        "cp.heads",
-        lambda c, p: (p.head_ways > 1) & (c.model.cached_heads % (p.tp * p.head_ways) != 0),
-        "tp {tp} × Ulysses degree {ways} does not divide the {heads} KV heads; "
-        "at this tp the degrees that do are {legal}",
-        _FIXES,
-        figures=lambda c, p: _legal_degrees(c.model.cached_heads, p),
-        listed_as="cp.divides_kv_heads",
-    ),
-    Rule(
-        "cp.heads",
-        _kv_mismatch,
-        "tp {tp} × Ulysses degree {ways} is neither a divisor nor a multiple of the "
-        "{c.model.cached_heads} KV heads",
-        _FIXES,
-        figures=lambda c, p: {"ways": p.head_ways},
-        listed_as="cp.matches_kv_heads",
-    ),
-    Rule(
-        "cp.window",
-        lambda c, p: bool(c.mixers & {"sliding", "chunked"}) & p.uses("ring", "hybrid"),
-        "a sliding window does not run on a ring; it needs cp_algo ulysses or all_gather",
-        ("cp_algo", "cp"),
-    ),
-    Rule(
-        "cp.sinks",
-        lambda c, p: c.model.sinks & p.uses("ring", "hybrid", "all_gather"),
-        "attention sinks need cp_algo ulysses",
-        ("cp_algo", "cp"),
-    ),
-    Rule(
-        "cp.flash",
-        lambda c, p: (not c.training.flash) & p.uses("ring", "hybrid"),
-        "a ring merges partial softmaxes, which needs flash attention",
-        ("cp_algo", "cp", "flash"),
-    ),
-    Rule(
-        "cp.sp",
-        lambda c, p: (p.cp > 1) & p.sp,
-        "sp cannot be on together with cp {cp}",
-        ("sp", "cp"),
-    ),
-    Rule(
-        "cp.memory",
-        _too_large,
-        "K and V of all {c.model.layers} layers take {gib:.0f} GiB at cp {cp}, "
-        "and a device has {c.cluster.memory_gib:g}",
-        ("cp", "tp", "micro_batch", "nodes"),
-        figures=lambda c, p: {"gib": _kv_gib(c, p)},
-    ),
-    Rule(
-        "cp.above_recommended",
-        lambda c, p: p.cp > _recommended_max(c),
-        "cp {cp} is above the {limit} recommended for this kind of attention",
-        ("cp",),
-        "warning",
-        lambda c, p: {"limit": _recommended_max(c)},
     ),
 )

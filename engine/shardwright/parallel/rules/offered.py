@@ -1,13 +1,12 @@
 """Rules that a profile's lists imply: a plan uses only what its framework offers."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from shardwright.parallel.plans import CP_ALGOS
-from shardwright.parallel.rules.rule import Case, Rule
-
-
-def _either(options: tuple[object, ...]) -> dict[str, str]:
-    return {"options": ", ".join(map(str, options))}
+from shardwright.core.arrays import Numbers
+from shardwright.parallel.plans import CP_ALGOS, Plans
+from shardwright.parallel.rules.rule import UNKNOWN, Case, Rule
 
 
 def _degree(name: str) -> Rule:
@@ -16,25 +15,43 @@ def _degree(name: str) -> Rule:
         lambda c, p: name not in c.framework.dimensions and getattr(p, name) > 1,
         f"{name} is {{{name}}}, but {{c.framework.name}} has no {name}",
         (name,),
+        doubt=f"{name} {{{name}}} {UNKNOWN}",
     )
 
 
-def _features(c: Case) -> dict[str, bool]:
-    training = c.training
-    return {
-        "fp8": training.precision == "fp8",
-        "lora": training.lora is not None,
-        "offload": training.offload,
-    }
+def _choice(key: str, listed: str, test: Callable[[Case, Plans], Numbers], *keys: str) -> Rule:
+    def figures(c: Case, p: Plans) -> dict[str, str]:
+        options = ", ".join(map(str, getattr(c.framework, listed)))
+        return {"options": options, "cp_algo": CP_ALGOS[p.cp_algo_index[0]]}
+
+    return Rule(
+        f"{key}.offered",
+        test,
+        f"{key} is {{{key}}}, but {{c.framework.name}} has {key} {{options}}",
+        (key, *keys),
+        figures=figures,
+        after=("pp.offered",) * (key == "schedule"),
+        doubt=f"{key} {{{key}}} {UNKNOWN}, which has {key} {{options}}",
+    )
 
 
-def _feature(name: str, key: str) -> Rule:
+def _feature(name: str, key: str, used: Callable[[Case], bool]) -> Rule:
     return Rule(
         f"{name}.offered",
-        lambda c, p: _features(c)[name] and name not in c.framework.features,
+        lambda c, p: used(c) and name not in c.framework.features,
         f"{{c.framework.name}} has no {name}",
         (key, "framework"),
+        doubt=f"{name} {UNKNOWN}",
     )
+
+
+def _foreign_algo(c: Case, p: Plans) -> Numbers:
+    algos = c.framework.cp_algos
+    return bool(algos) and (p.cp > 1) & ~p.uses("ring", *algos)
+
+
+def _foreign_ring(c: Case, p: Plans) -> Numbers:
+    return "ring" not in (c.framework.cp_algos or ("ring",)) and p.uses("ring")
 
 
 RULES = (
@@ -44,42 +61,30 @@ RULES = (
         lambda c, p: "sp" not in c.framework.dimensions and p.sp & (p.tp > 1),
         "{c.framework.name} has no sp",
         ("sp",),
+        doubt=f"sp {UNKNOWN}",
     ),
     Rule(
         "op.offered",
         lambda c, p: "op" not in c.framework.dimensions and (p.zero > 0) & (p.op != p.dp * p.cp),
         "op is {op}, but {c.framework.name} shards over all of dp {dp} × cp {cp}",
         ("op",),
+        after=("devices",),
+        doubt=f"op {{op}} below dp {{dp}} × cp {{cp}} {UNKNOWN}",
     ),
-    Rule(
-        "zero.offered",
-        lambda c, p: ~np.isin(p.zero, c.framework.zero),
-        "zero is {zero}, but {c.framework.name} has zero {options}",
-        ("zero",),
-        figures=lambda c, p: _either(c.framework.zero),
+    _choice(
+        "zero", "zero", lambda c, p: np.array([z not in c.framework.zero for z in range(4)])[p.zero]
     ),
-    Rule(
-        "cp_algo.offered",
-        lambda c, p: bool(c.framework.cp_algos) and (p.cp > 1) & ~p.uses(*c.framework.cp_algos),
-        "cp_algo is {algo}, but {c.framework.name} has {options}",
-        ("cp_algo", "cp"),
-        figures=lambda c, p: _either(c.framework.cp_algos) | {"algo": CP_ALGOS[p.cp_algo_index[0]]},
-    ),
-    Rule(
-        "schedule.offered",
+    _choice("cp_algo", "cp_algos", _foreign_algo, "cp"),
+    # ring is the default of every job, so where it is absent it is doubted and not refused.
+    _choice("cp_algo", "cp_algos", _foreign_ring).unverified(),
+    _choice(
+        "schedule",
+        "schedules",
         lambda c, p: p.schedule not in c.framework.schedules and p.pp > 1,
-        "the schedule is {schedule}, but {c.framework.name} has {options}",
-        ("schedule", "vpp"),
-        figures=lambda c, p: _either(c.framework.schedules),
+        "vpp",
     ),
-    Rule(
-        "recompute.offered",
-        lambda c, p: p.recompute not in c.framework.recompute,
-        "recompute is {recompute}, but {c.framework.name} has {options}",
-        ("recompute",),
-        figures=lambda c, p: _either(c.framework.recompute),
-    ),
-    _feature("fp8", "precision"),
-    _feature("lora", "lora"),
-    _feature("offload", "offload"),
+    _choice("recompute", "recompute", lambda c, p: p.recompute not in c.framework.recompute),
+    _feature("fp8", "precision", lambda c: c.training.precision == "fp8"),
+    _feature("lora", "lora", lambda c: c.training.lora is not None),
+    _feature("offload", "offload", lambda c: c.training.offload),
 )

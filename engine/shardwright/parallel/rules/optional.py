@@ -1,11 +1,14 @@
-"""Rules that only some frameworks have. A profile lists its own by name."""
+"""Rules on tp, experts and the order of ranks that only some frameworks have."""
 
-from shardwright.core.arrays import Ints, Mask
+import numpy as np
+
+from shardwright.core.arrays import Ints, Mask, Numbers
 from shardwright.parallel.plans import Plans
+from shardwright.parallel.rules.arithmetic import padded_vocab
 from shardwright.parallel.rules.rule import Case, Rule
 
 
-def _not_power_of_two(degree: Ints) -> Mask:
+def not_power_of_two(degree: Ints) -> Mask:
     uneven: Mask = degree & (degree - 1) != 0
     return uneven
 
@@ -14,10 +17,31 @@ def _fused_qkv(c: Case) -> int:
     return (c.size("heads") + 2 * c.size("kv_heads")) * c.size("head_dim") * (not c.model.kv_rank)
 
 
-def _uneven_stages(c: Case, p: Plans) -> Mask:
-    given = len(set(p.stage_layers or ())) > 1
-    uneven: Mask = given | (c.model.layers % (p.pp * p.vpp) != 0)
-    return uneven
+def _departs(p: Plans, order: tuple[str, ...]) -> Mask:
+    """Two dimensions above 1 have changed places."""
+    departs = np.zeros(len(p), dtype=bool)
+    for position, inner in enumerate(p.order):
+        for outer in p.order[position + 1 :]:
+            if order.index(inner) > order.index(outer):
+                departs |= (getattr(p, inner) > 1) & (getattr(p, outer) > 1)
+    return departs
+
+
+def _foreign_order(c: Case, p: Plans) -> Numbers:
+    orders = (c.framework.order, *c.framework.other_orders)
+    return p.order not in orders and np.all([_departs(p, order) for order in orders], axis=0)
+
+
+def _views_differ(c: Case, p: Plans) -> Numbers:
+    """Megatron lays out a second view even for a dense model, with etp equal to tp."""
+    if p.order.index("pp") > p.order.index("dp"):
+        return False
+    second = p.etp * p.ep if c.size("experts") else p.tp
+    return (p.pp > 1) & (second != p.tp * p.cp)
+
+
+def _biased_experts(c: Case) -> bool:
+    return bool(c.size("experts")) and (c.model.expert_bias or c.model.mlp_bias or c.model.out_bias)
 
 
 RULES = (
@@ -27,6 +51,7 @@ RULES = (
         "tp {tp} is neither a divisor nor a multiple of the {c.model.kv_heads} KV heads",
         ("tp",),
         listed_as="tp.matches_kv_heads",
+        after=("tp.heads",),
     ),
     Rule(
         "tp.kv_heads",
@@ -34,6 +59,7 @@ RULES = (
         "tp {tp} does not divide the {c.model.kv_heads} KV heads",
         ("tp",),
         listed_as="tp.divides_kv_heads",
+        after=("tp.heads",),
     ),
     Rule(
         "tp.qkv",
@@ -41,121 +67,87 @@ RULES = (
         "tp {tp} does not divide the fused QKV width, ({c.model.heads} + 2 × {c.model.kv_heads}) "
         "× {c.model.head_dim}",
         ("tp",),
+        after=("tp.heads", "tp.kv_heads"),
     ),
     Rule(
         "tp.power_of_two",
-        lambda c, p: _not_power_of_two(p.tp),
+        lambda c, p: not_power_of_two(p.tp),
         "tp {tp} is not a power of two",
         ("tp",),
     ),
     Rule(
-        "op.power_of_two",
-        lambda c, p: (p.zero > 0) & _not_power_of_two(p.op),
-        "op {op} is not a power of two",
-        ("op", "zero"),
+        "tp.vocab",
+        lambda c, p: p.tp > 1,
+        "tp {tp} must split the vocabulary",
+        ("tp",),
+        doubt="under tp {tp}, {c.framework.name} keeps the embedding and the logits whole; "
+        "the estimate splits them, and so is too low",
     ),
     Rule(
-        "vpp.micro_batches",
-        lambda c, p: (p.vpp > 1) & (p.micro_batches % p.pp != 0),
-        "interleaving needs a multiple of pp {pp} micro-batches, and global_batch {global_batch} "
-        "/ (dp {dp} × micro_batch {micro_batch}) is {micro_batches}",
-        ("global_batch", "micro_batch", "vpp"),
+        "vocab.padded",
+        lambda c, p: padded_vocab(c.job, p.tp) != c.model.vocab,
+        "the vocabulary of {c.model.vocab:,} is padded to {padded:,} at tp {tp}; "
+        "a checkpoint must have that many rows",
+        severity="warning",
+        figures=lambda c, p: {"padded": padded_vocab(c.job, p.tp)},
+        after=("tp.heads", "tp.kv_heads", "devices"),
     ),
     Rule(
-        "vpp.overlap",
-        lambda c, p: (not c.job.overlap) & (p.vpp > 1) & (p.pp == 2),
-        "without overlap of transfers, interleaving needs pp above 2",
-        ("vpp", "overlap", "pp"),
-    ),
-    Rule(
-        "pp.micro_batches",
-        lambda c, p: (p.schedule != "gpipe") & (p.micro_batches < p.pp),
-        "pp {pp} needs at least as many micro-batches, and global_batch {global_batch} "
-        "/ (dp {dp} × micro_batch {micro_batch}) is {micro_batches}",
-        ("global_batch", "micro_batch", "pp"),
-    ),
-    Rule(
-        "pp.tied",
-        lambda c, p: c.model.tied & (p.pp > 1),
-        "the embedding and the head are tied, so pp {pp} cannot put them on different stages",
-        ("pp",),
-    ),
-    Rule(
-        "pp.mtp",
-        lambda c, p: (c.model.mtp_layers > 0) & (p.pp > 1),
-        "multi-token prediction does not run with pp {pp}",
-        ("pp", "mtp_layers"),
-    ),
-    Rule(
-        "pp.zero",
-        lambda c, p: (p.pp > 1) & (p.zero > 1),
-        "a pipeline (pp {pp}) takes zero 0 or 1, not {zero}",
-        ("zero", "pp"),
+        "precision.fp16",
+        lambda c, p: c.training.precision == "fp16",
+        "{c.framework.name} has no fp16",
+        ("precision", "framework"),
     ),
     Rule(
         "ep.sp",
-        lambda c, p: (c.size("experts") > 0) & (p.tp > 1) & ~p.sp,
+        lambda c, p: c.size("experts") and (p.tp > 1) & ~p.sp,
         "experts with tp {tp} need sp",
         ("sp", "tp"),
     ),
     Rule(
         "ep.tp",
-        lambda c, p: (c.size("experts") > 0) & (p.ep < p.tp),
+        lambda c, p: c.size("experts") and p.ep < p.tp,
         "experts need ep at least as large as tp, and ep {ep} is below tp {tp}",
         ("ep", "tp"),
     ),
     Rule(
-        "ep.op",
-        lambda c, p: (p.zero > 0) & (p.op * p.tp % p.ep != 0),
-        "ep {ep} does not divide op {op} × tp {tp}",
-        ("ep", "op"),
+        "ep.tp",
+        lambda c, p: (p.ep > 1) & (p.ep % p.tp != 0),
+        "ep {ep} is not a multiple of tp {tp}",
+        ("ep", "tp"),
+        listed_as="ep.multiple_of_tp",
+        after=("ep.experts",),
     ),
     Rule(
-        "ep.zero",
-        lambda c, p: (p.ep > 1) & (p.zero == 3),
-        "expert parallelism (ep {ep}) does not run with zero 3",
-        ("zero", "ep"),
-    ),
-    Rule(
-        "offload.zero",
-        lambda c, p: c.training.offload & (p.zero == 0),
-        "offload moves sharded optimizer state, and needs zero above 0",
-        ("zero", "offload"),
-    ),
-    Rule(
-        "unverified.kv_heads",
-        lambda c, p: c.size("kv_heads") % p.tp != 0,
-        "tp {tp} does not divide the {c.model.kv_heads} KV heads, which is not known to run",
-        ("tp",),
-        "unverified",
-    ),
-    Rule(
-        "unverified.uneven_stages",
-        _uneven_stages,
-        "{c.model.layers} layers split unevenly over pp {pp} × vpp {vpp}, "
-        "which is not known to run",
-        ("pp", "vpp", "stage_layers"),
-        "unverified",
-    ),
-    Rule(
-        "unverified.tied",
-        lambda c, p: c.model.tied & (p.pp > 1),
-        "tied embeddings with pp {pp} are not known to run",
-        ("pp",),
-        "unverified",
-    ),
-    Rule(
-        "unverified.zero",
-        lambda c, p: (p.pp > 1) & (p.zero > 1),
-        "zero {zero} with pp {pp} is not known to run",
-        ("zero",),
-        "unverified",
-    ),
-    Rule(
-        "unverified.ep",
+        "ep.dp",
         lambda c, p: (p.ep > 1) & (p.dp % p.ep != 0),
-        "ep {ep} does not divide dp {dp}, which is not known to run",
+        "ep {ep} does not divide dp {dp}",
         ("ep",),
-        "unverified",
+        after=("devices", "ep.experts", "ep.devices"),
+    ),
+    Rule(
+        "etp.bias",
+        lambda c, p: _biased_experts(c) and p.etp > 1,
+        "experts with biases need etp 1, and it is {etp}",
+        ("etp",),
+    ),
+    Rule(
+        "order",
+        _foreign_order,
+        "the order of ranks is {given}",
+        ("order",),
+        figures=lambda c, p: {"given": ", ".join(p.order)},
+    ),
+    Rule(
+        "order.experts",
+        _views_differ,
+        "with dp outside pp, {need}",
+        ("order", "ep", "etp", "cp"),
+        figures=lambda c, p: {
+            "need": f"etp {p.etp[0]} × ep {p.ep[0]} must equal tp {p.tp[0]} × cp {p.cp[0]}"
+            if c.size("experts")
+            else f"cp must be 1, and it is {p.cp[0]}"
+        },
+        after=("devices", "ep.order", "ep.devices"),
     ),
 )

@@ -1,37 +1,43 @@
 """A rule: a test on a batch of plans, and the arithmetic to show when one fails it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
 from shardwright.core.arrays import Mask, Numbers
 from shardwright.model.decoder import graph_of
+from shardwright.model.graph import Kind
 from shardwright.parallel.plans import Plans
 from shardwright.spec.job import Job
+from shardwright.spec.plan import PlanSection
 
 # `unverified` is a warning that also keeps the plan out of a search that does not ask for it.
 Severity: TypeAlias = Literal["error", "warning", "unverified"]
 
+UNKNOWN = "is not known to run in {c.framework.name}"
+
 
 class Case:
-    """What rules ask about a job, under short names."""
+    """What rules ask about a job, under short names. `typed` is what the user wrote of the plan."""
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
+    def __init__(self, job: Job, typed: PlanSection | None = None) -> None:
+        self.job, self.typed = job, typed or PlanSection()
         self.model, self.cluster = job.model, job.cluster
         self.training, self.framework = job.training, job.framework
         self.devices, self.seq = job.cluster.devices, job.training.seq
+        self._graph = graph_of(job)
 
     @cached_property
-    def mixers(self) -> frozenset[str]:
-        return frozenset(kind.mixer for kind in self.model.layer_kinds)
+    def windowed(self) -> bool:
+        operators = self._graph.operators.values()
+        return any(op.kind is Kind.ATTENTION and (op.window or op.chunk) for op in operators)
 
     def size(self, dim: str) -> int:
         """0, which anything divides, for a dim that the model lacks."""
-        return graph_of(self.job).sizes.get(dim, 0)
+        return self._graph.sizes.get(dim, 0)
 
 
 @dataclass(frozen=True)
@@ -49,9 +55,28 @@ class Rule:
     severity: Severity = "error"
     figures: Callable[[Case, Plans], dict[str, Any]] = lambda c, p: {}
     listed_as: str | None = None
+    # Errors of which this finding would be a mere consequence, and beside which it is not shown.
+    after: tuple[str, ...] = ()
+    # The message for a profile that lists the rule as unverified.
+    doubt: str | None = None
+
+    @property
+    def listing(self) -> str:
+        return self.listed_as or self.name
+
+    def unverified(self) -> Self:
+        # A search can ask only for a plan's keys; any other, the job has already asked for.
+        searched = self.keys[0] in PlanSection.model_fields
+        return replace(
+            self,
+            name=f"unverified.{self.name.removesuffix('.offered')}",
+            severity="unverified" if searched else "warning",
+            message=self.doubt or f"{self.message}, which {UNKNOWN}",
+        )
 
     def broken(self, case: Case, plans: Plans) -> Mask:
-        return np.broadcast_to(np.asarray(self.test(case, plans), dtype=bool), len(plans))
+        verdict = np.asarray(self.test(case, plans), dtype=bool)
+        return verdict if verdict.ndim else np.full(len(plans), verdict)
 
     def explain(self, case: Case, plan: Plans) -> str:
         values = vars(plan) | {"micro_batches": plan.micro_batches} | self.figures(case, plan)
