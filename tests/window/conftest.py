@@ -47,7 +47,7 @@ class User(Workbench):
         self.key(Qt.Key.Key_Return)
 
     def key(self, key, modifier=Qt.KeyboardModifier.NoModifier):
-        self.qtbot.keyClick(QApplication.focusWidget(), key, modifier)
+        self.qtbot.keyClick(self.frame.focusWidget(), key, modifier)
 
     def text(self, key):
         return self.forms.editors[key].text()

@@ -26,23 +26,21 @@ def test_a_saved_job_reopens_as_it_was(user, start, tmp_path):
     assert again.results.plans.table.currentIndex().row() == 3
 
 
-@pytest.mark.parametrize(
-    ("name", "text", "cause"),
-    [
+def test_a_bad_file_is_explained_and_nothing_is_lost(user, tmp_path):
+    user.type("cluster.nodes", "2")
+    for name, text, cause in [
         ("gone.yaml", None, "no such file"),
         ("broken.yaml", "model: [", "not valid YAML"),
         ("typo.yaml", "model: llama-3.1-8b\nclustre: {}", "did you mean cluster?"),
         ("config.json", '{"model_type": "<b>novel"}', "<b>novel"),
-    ],
-)
-def test_a_bad_file_is_explained_and_nothing_is_lost(user, tmp_path, name, text, cause):
-    if text:
-        (tmp_path / name).write_text(text)
-    user.type("cluster.nodes", "2")
-    user.command("Open…", tmp_path / name)
-    assert user.notices.isVisible()
-    assert cause in user.notices.message.text()
-    assert (user.text("cluster.nodes"), user.session.document.name) == ("2", "small.yaml")
+    ]:
+        if text:
+            (tmp_path / name).write_text(text)
+        user.command("Open…", tmp_path / name)
+        assert user.notices.isVisible()
+        assert cause in user.notices.message.text()
+        assert (user.text("cluster.nodes"), user.session.document.name) == ("2", "small.yaml")
+        assert user.session.job.model.layers == 16
 
 
 def test_a_file_with_several_mistakes_can_be_mended(start, job_file, quick_shard):

@@ -62,20 +62,18 @@ def point_on(canvas, kind):
     pytest.fail(f"no {kind} is in sight")
 
 
-@pytest.mark.parametrize(
-    ("view", "kind"), [("graph", "operator"), ("mesh", "device"), ("memory", "stage")]
-)
-def test_a_click_is_explained_and_escape_clears_it(user, view, kind):
-    user.show_view(view)
-    canvas = user.views.canvas
-    canvas.draw()
-    point, hit = point_on(canvas, kind)
-    user.click(canvas, pos=point)
-    assert canvas.view.selection == hit
-    assert user.inspector.toPlainText().startswith(canvas.view.describe(hit).splitlines()[0])
-    user.key(Qt.Key.Key_Escape)
-    assert canvas.view.selection is None
-    assert user.inspector.toPlainText().startswith("Time of a step")
+def test_a_click_is_explained_and_escape_clears_it(user):
+    for view, kind in [("graph", "operator"), ("mesh", "device"), ("memory", "stage")]:
+        user.show_view(view)
+        canvas = user.views.canvas
+        canvas.draw()
+        point, hit = point_on(canvas, kind)
+        user.click(canvas, pos=point)
+        assert canvas.view.selection == hit
+        assert user.inspector.toPlainText().startswith(canvas.view.describe(hit).splitlines()[0])
+        user.key(Qt.Key.Key_Escape)
+        assert canvas.view.selection is None
+        assert user.inspector.toPlainText().startswith("Time of a step")
 
 
 def test_wheel_zooms_drag_pans_and_f_fits(user):

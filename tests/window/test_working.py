@@ -3,7 +3,6 @@
 import threading
 import time
 
-import pytest
 from PySide6.QtWidgets import QApplication, QMessageBox
 
 from shardwright_app.window.state import analysis
@@ -33,9 +32,25 @@ def test_cancel_stops_the_search_and_it_can_be_started_again(user, monkeypatch):
     assert user.status.text.text().startswith("16 devices")
 
 
-@pytest.mark.parametrize("step", ["search", "shard"])
-def test_closing_during_work_ends_the_thread(user, monkeypatch, step):
-    monkeypatch.setattr(analysis, step, endless)
+def test_closing_stops_a_real_search(start, monkeypatch):
+    began, finished, search = threading.Event(), [], analysis.search
+
+    def held_until_closing(job, top, progress):
+        began.set()
+        while not progress.cancelled:
+            time.sleep(0.005)
+        finished.append(search(job, top, progress))
+
+    monkeypatch.setattr(analysis, "search", held_until_closing)
+    user = start("deepseek-v3-2048")
+    user.until(began.is_set)
+    user.command("Quit")
+    assert not engine_threads()
+    assert not finished
+
+
+def test_closing_during_a_solve_ends_the_thread(user, monkeypatch):
+    monkeypatch.setattr(analysis, "shard", endless)
     user.type("cluster.nodes", "2")
     user.until(lambda: user.status.text.text() == "Pricing: 1 of 4")
     assert engine_threads()

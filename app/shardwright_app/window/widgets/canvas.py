@@ -115,8 +115,9 @@ class Canvas(FigureCanvasQTAgg):
         if clicked and self.subject:
             with self.changing() as view:
                 hit = view.hit(*self._pixels(event.position()))
-                if hit is None or not view.activate(hit):
-                    self._select(hit)
+                used = hit is not None and view.activate(hit)
+                # A used click may have set an option, which the window must show too.
+                self._select(view.selection if used else hit)
 
     def event(self, event: QEvent) -> bool:
         if event.type() != QEvent.Type.ToolTip or not isinstance(event, QHelpEvent):

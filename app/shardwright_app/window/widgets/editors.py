@@ -20,7 +20,7 @@ def _introduce(editor: QWidget, field: Field) -> None:
     editor.setAccessibleName(field.key)
     editor.setToolTip(tooltip(field.help))
     editor.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-    editor.setMinimumWidth(56)
+    editor.setMinimumWidth(44)
 
 
 class Line(QLineEdit):

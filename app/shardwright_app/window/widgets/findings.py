@@ -15,6 +15,7 @@ from shardwright_app.window.widgets.common import (
     discard,
     label,
     severity_ink,
+    theme,
     tooltip,
 )
 
@@ -49,6 +50,7 @@ class Findings(QScrollArea):
         super().__init__()
         self._fix = fix
         self._shown: tuple[Finding, ...] = ()
+        self._theme = theme()
         self.cards: list[FindingCard] = []
         self._remark = label(wraps=True)
         page = QWidget()
@@ -64,11 +66,11 @@ class Findings(QScrollArea):
         accepted = f"{name} accepts this plan, with no warning."
         self._remark.setText(accepted if session.checked else "No plan has been checked.")
         self._remark.setVisible(not session.findings)
-        if session.findings == self._shown:
+        if session.findings == self._shown and theme() is self._theme:
             return
         for card in self.cards:
             discard(card)
-        self._shown = session.findings
+        self._shown, self._theme = session.findings, theme()
         self.cards = [FindingCard(finding, self._fix) for finding in self._shown]
         for place, card in enumerate(self.cards):
             self._layout.insertWidget(place, card)

@@ -16,6 +16,7 @@ from PySide6.QtWidgets import (
 )
 
 from shardwright.planning.check import Finding
+from shardwright_app.figures.theme import Theme
 from shardwright_app.window.state import wording
 from shardwright_app.window.state.fields import FIELDS, FORMS, Field, Group
 from shardwright_app.window.state.session import Session
@@ -56,7 +57,6 @@ class Rows(QWidget):
         self.fold = QToolButton(self)
         self.fold.setCheckable(True)
         self.fold.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        self.fold.setStyleSheet("QToolButton { border: 0 } :focus { text-decoration: underline }")
         self.fold.setIconSize(self.fold.iconSize() * 0.6)
         self.fold.setVisible(bool(group.title))
         self.fold.toggled.connect(self._unfold)
@@ -66,6 +66,11 @@ class Rows(QWidget):
         layout.setSpacing(2)
         layout.addWidget(self.fold)
         layout.addWidget(self._body)
+
+    def recolour(self) -> None:
+        """A widget with a style sheet does not follow the palette by itself."""
+        plain = f"QToolButton {{ border: 0; color: {theme().text} }}"
+        self.fold.setStyleSheet(plain + " QToolButton:focus { text-decoration: underline }")
 
     def put_under(self, key: str, card: QWidget) -> None:
         self._grid.addWidget(card, self._lines[key] + 1, 0, 1, -1)
@@ -86,6 +91,7 @@ class Forms(QScrollArea):
         super().__init__()
         self._fix = fix
         self._groups: list[Rows] = []
+        self._theme: Theme | None = None
         self._faults: dict[str, Finding] = {}
         self.cards: list[FindingCard] = []
         self.count = label(wraps=True)
@@ -132,7 +138,10 @@ class Forms(QScrollArea):
             rows.fold.setText(rows.group.title + (f"  ({given} set)" if given else ""))
         self.count.setText(wording.parameter_count(session))
         colour(self.count, theme().muted)
-        if faults != self._faults:
+        recoloured, self._theme = theme() is not self._theme, theme()
+        for rows in self._groups if recoloured else ():
+            rows.recolour()
+        if recoloured or faults != self._faults:
             self._show_faults(faults)
 
     def _show_faults(self, faults: dict[str, Finding]) -> None:

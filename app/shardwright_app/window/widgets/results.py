@@ -62,6 +62,7 @@ class Plans(QStackedWidget):
         layout.addStretch()
         self.addWidget(table)
         self.addWidget(advice)
+        self._fit_columns()
 
     def display(self, session: Session) -> None:
         plans = session.ranking.plans if session.ranking else ()
