@@ -1,0 +1,24 @@
+"""Runs the tool that asks Megatron, without rebuilding the flags' help text for every job.
+
+Megatron parses its own source for that text, which is nine tenths of the time of a job.
+"""
+
+import json
+import runpy
+import sys
+
+if __name__ == "__main__":
+    check = runpy.run_path(sys.argv[1])["check"]
+
+    from megatron.training.argument_utils import ArgumentGroupFactory
+
+    extract, known = ArgumentGroupFactory._get_field_docstrings, {}
+
+    def remembered(factory, config_class):
+        if config_class not in known:
+            known[config_class] = extract(factory, config_class)
+        return dict(known[config_class])
+
+    ArgumentGroupFactory._get_field_docstrings = remembered
+    for case in map(json.loads, sys.stdin):
+        print(json.dumps(check(case["args"], case["env"], case["world"], case["rank"])))
