@@ -71,7 +71,7 @@ def test_peak_is_within_five_percent(name, tmp_path):
 
 def test_reducing_every_micro_batch_keeps_gradients_sharded(tmp_path):
     job, plan = fine_tune(tmp_path, LLAMA_2, 1024, batches=2)
-    syncing = replace(job, framework=job.framework.model_copy(update={"defers_reduction": False}))
+    syncing = replace(job, training=job.training.model_copy(update={"sync_each_batch": True}))
     compare("fsdp-syncing", LLAMA_2, syncing, plan)
     assert estimated_bytes(syncing, plan) < 0.8 * estimated_bytes(job, plan)
 

@@ -6,8 +6,8 @@ from shardwright.core.progress import Progress
 from shardwright.cost.blocks import block_parts
 from shardwright.cost.estimate import estimate, plan_pipeline
 from shardwright.cost.memory import workspace_bytes
-from shardwright.cost.recipe import recipe
 from shardwright.cost.setting import Setting
+from shardwright.cost.steering import steering_of
 from shardwright.cost.weights import time_weights
 from shardwright.planning.formulation import formulate
 from shardwright.planning.shard import shard
@@ -33,7 +33,7 @@ each_plan = pytest.mark.parametrize(("overrides", "keys"), PLANS.values(), ids=P
 
 def assert_priced_alike(job, plan, posed, choice):
     setting, sharding = Setting.of(job, plan), posed.sharding(choice)
-    scored = evaluate(posed.problem, choice)
+    scored = evaluate(posed.problem(), choice)
     weights = time_weights(setting, plan_pipeline(job, plan))
     parts = block_parts(setting, sharding)[:, :, 0]
     assert scored.objective == pytest.approx((weights * parts).sum(), rel=1e-6)
@@ -46,15 +46,15 @@ def assert_priced_alike(job, plan, posed, choice):
 def test_the_ilp_prices_the_recipe_as_the_estimate_does(overrides, keys):
     job, plan = planned(overrides, **keys)
     setting = Setting.of(job, plan)
-    posed = formulate(setting, plan, recipe(setting), np.inf, 0.0, Progress())
+    posed = formulate(setting, plan, steering_of(setting), np.inf, 0.0, Progress())
     assert_priced_alike(job, plan, posed, [0] * len(posed.choices))
 
 
 def test_without_overlap_or_a_pipeline_the_objective_is_the_step():
     job, plan = planned({"training.overlap": False}, tp=4, sp=True, zero=1, recompute="full")
     setting = Setting.of(job, plan)
-    posed = formulate(setting, plan, recipe(setting), np.inf, 0.0, Progress())
-    objective = evaluate(posed.problem, [0] * len(posed.choices)).objective
+    posed = formulate(setting, plan, steering_of(setting), np.inf, 0.0, Progress())
+    objective = evaluate(posed.problem(), [0] * len(posed.choices)).objective
     assert objective == pytest.approx(estimate(job, plan).step_s)
 
 

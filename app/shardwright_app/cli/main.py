@@ -20,6 +20,7 @@ COMMANDS = {
     "estimate": "price a plan's step time and memory",
     "plan": "search for the fastest plans that fit",
     "mesh": "list a plan's process groups, or explore any mesh",
+    "reshard": "find the cheapest way from one layout to another",
     "shard": "choose a sharding for every operator",
     "draw": "save a figure of a plan",
 }

@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
     if arguments.rank is not None and arguments.rank < 1:
         raise InputError(f"--rank is {arguments.rank}, but a job's plans are ranked from 1")
     job, plan = valid_plan(job_from(arguments), arguments.rank, progress)
-    names = [*ranks.DIMENSIONS, *(ranks.EXPERT_DIMENSIONS if job.model.experts else ("ep",))]
+    names = dict.fromkeys((*ranks.dimensions(job, plan), *["ep"] * (not plan.mesh)))
     groups = {name: ranks.groups(plan, name).tolist() for name in names}
     links = {name: ranks.link(job, plan, name) for name in names}
     rows = [
@@ -71,7 +71,7 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
         },
         [
             text.heading(job, plan),
-            f"Rank order, fastest first: {', '.join(plan.order)}",
+            f"Rank order, fastest first: {', '.join(reversed(ranks.plan_mesh(plan).names))}",
             "",
             text.table(headers, rows, left=(0, 3, 5)) if rows else "One device has no groups.",
         ],

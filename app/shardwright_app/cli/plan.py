@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rich.console import RenderableType
 
+from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
 from shardwright.core.units import format_time
 from shardwright.cost.estimate import Estimate
@@ -50,6 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
     job = job_from(arguments)
+    if job.mesh and arguments.output:
+        raise InputError("-o saves a plan, and this job has a mesh instead; add --set mesh=null")
     ranking = search(job, arguments.top, progress)
     if not ranking.plans:
         raise NothingFitsError(job, ranking)

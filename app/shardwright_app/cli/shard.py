@@ -21,7 +21,9 @@ from shardwright_app.cli.outcome import Outcome
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_job(parser)
-    parser.add_argument("--as-is", action="store_true", help="price the recipe, without solving")
+    parser.add_argument(
+        "--as-is", action="store_true", help="price the recipe and pins, without solving"
+    )
 
 
 def sharded_from(arguments: argparse.Namespace, progress: Progress) -> tuple[Job, Sharded]:
@@ -41,7 +43,7 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
 
 def _verdict(sharded: Sharded) -> str:
     if sharded.objective is None or sharded.objective_bound is None:
-        return "The recipe, as it is."
+        return "Not solved: this is the recipe, with any pins."
     gap = 1 - sharded.objective_bound / sharded.objective
     proof = "optimal" if sharded.status == "optimal" else f"within {gap:.2%} of its bound"
     if not (count := len(sharded.departures)) and sharded.estimate is sharded.recipe_estimate:
@@ -57,9 +59,9 @@ def _block(description: Description, block: str) -> list[RenderableType]:
     members = [operator for operator in description.operators if operator.block == block]
     operators = [
         (
-            _label(operator.name) + (" *" if operator.differs else ""),
+            _label(operator.name) + " *" * operator.differs + " (pinned)" * operator.pinned,
             operator.output,
-            " × ".join(map(str, operator.local_shape)),
+            text.shape(operator.local_shape),
             format_time(operator.forward_s + operator.backward_s),
         )
         for operator in members

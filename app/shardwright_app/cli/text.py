@@ -38,6 +38,10 @@ def table(
     return result
 
 
+def shape(sizes: Iterable[int]) -> str:
+    return " × ".join(map(str, sizes))
+
+
 def heading(job: Job, plan: Plan | None = None) -> Text:
     training, cluster = job.training, job.cluster
     line = Text(

@@ -76,11 +76,10 @@ class Dimension:
 def dimensions_of(subject: Subject) -> dict[str, Dimension]:
     """From the nearest ranks to the farthest, then the experts' view of the same devices."""
     job, plan = subject.job, subject.sharded.estimate.plan
-    names = (*plan.order, *(ranks.EXPERT_DIMENSIONS if job.model.experts else ()))
     link_is_node = job.cluster.domain == job.cluster.devices_per_node
     return {
         name: Dimension(
             name, *ranks.mesh_along(plan, name), ranks.link(job, plan, name), link_is_node
         )
-        for name in names
+        for name in ranks.dimensions(job, plan)
     }

@@ -18,6 +18,6 @@ class InputError(Exception):
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown word: the likely one, or all of them."""
     choices = list(known)
-    if close := get_close_matches(word.lower(), choices, n=1, cutoff=0.7):
+    if close := get_close_matches(word.lower(), choices, n=1, cutoff=0.65):
         return f"did you mean {close[0]}?"
     return f"choose from {', '.join(choices)}"

@@ -6,6 +6,7 @@ GIB = 2**30
 DAY_S = 86_400
 
 DTYPE_BYTES = {"fp32": 4.0, "bf16": 2.0, "fp16": 2.0, "fp8": 1.0, "int8": 1.0}
+DTYPE_BYTES |= {"bool": 1.0, "int32": 4.0, "int64": 8.0}
 # Four bits a weight, and a byte of scale for each 64 of them.
 DTYPE_BYTES["nf4"] = 0.5 + 1 / 64
 

@@ -22,7 +22,9 @@ _RING_PASSES: tuple[tuple[Direction, int, Part, Part], ...] = (
 def attention(setting: Setting, operator: Operator, shards: Shards) -> Priced:
     gathers = bool(setting.plans.uses("all_gather")[0])
     flash = setting.job.training.flash
-    parts = _flash(setting, operator, shards, gathers) if flash else _dense(setting, shards)
+    parts = (
+        _flash(setting, operator, shards, gathers) if flash else _dense(setting, operator, shards)
+    )
     kv_bytes = shards.elements(*operator.inputs[1:3]) * setting.job.activation_bytes
     traffic = (_gather if gathers else _ring)(setting, shards, parts, kv_bytes)
     parts[Part.SELECTIVE_S] = parts[Part.COMPUTE_FORWARD_S] + parts[Part.CONTEXT_FORWARD_S]
@@ -43,20 +45,23 @@ def _flash(setting: Setting, operator: Operator, shards: Shards, gathers: bool) 
         Part.COMPUTE_BACKWARD_S: merge_s
         + kernels.attention_s(_FLASH_BACKWARD * flops, span, training.precision),
         # One log-sum-exp in fp32 for each query.
-        Part.KEPT_BYTES: 4 * shards.elements(operator.output) / shards.sizes["value_dim"],
+        Part.KEPT_BYTES: 4
+        * shards.elements(operator.output)
+        / shards.sizes[operator.output.dims[-1]],
         Part.SCRATCH_BYTES: 0.0,
     }
 
 
-def _dense(setting: Setting, shards: Shards) -> Parts:
+def _dense(setting: Setting, operator: Operator, shards: Shards) -> Parts:
     """Two batched matmuls around a softmax, over the whole square of scores."""
     job, kernels, sizes = setting.job, setting.kernels, shards.sizes
     width, dropout = job.activation_bytes, job.model.dropout > 0
     count, queries, keys = sizes["batch"] * sizes["heads"], sizes["seq"], job.training.seq
     precision: Precision = "fp32" if width == 4 else "bf16"
-    even = aligned(sizes["head_dim"], sizes["value_dim"])
-    matmuls_s = kernels.matmul_s(queries, keys, sizes["head_dim"], count, precision, even)
-    matmuls_s += kernels.matmul_s(queries, sizes["value_dim"], keys, count, precision, even)
+    key_width, value_width = (sizes[x.dims[-1]] for x in operator.inputs[1:3])
+    even = aligned(key_width, value_width)
+    matmuls_s = kernels.matmul_s(queries, keys, key_width, count, precision, even)
+    matmuls_s += kernels.matmul_s(queries, value_width, keys, count, precision, even)
     scores = count * queries * keys
     dropout_s = dropout * kernels.stream_s(scores * (2 * width + 1))
     return {

@@ -27,6 +27,9 @@ def caveats(job: Job, plan: Plan) -> tuple[str, ...]:
         "choosing other operators is not modelled.": (
             plan.recompute == "selective" and training.flash
         ),
+        "Forward only: a block's tensors count as all live at once, and there is no KV cache.": (
+            job.sharding.forward_only
+        ),
         "LoRA's step time has not been compared with a measured run.": training.lora is not None,
         "Routed experts get no LoRA adapters.": bool(training.lora and model.experts),
         "Offload's step time has not been compared with a measured run.": training.offload,

@@ -1,45 +1,49 @@
-"""The strategies that the solver may choose from. Each operator's first is its recipe's."""
+"""The strategies that the solver may choose from. Each operator's first is its baseline's."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations, groupby, product
 from math import prod
 
-from shardwright.cost.recipe import divides, parameter_as_used
+from shardwright.cost.recipe import DOORS, leaders, parameter_as_used
 from shardwright.cost.setting import Setting
-from shardwright.cost.strategies import Sharding, Strategy, input_port, with_kv_heads
-from shardwright.mesh.layout import Axes, whole_axis
-from shardwright.model.graph import Kind, Operator
+from shardwright.cost.steering import Steering
+from shardwright.cost.strategies import Strategy, input_port, with_kv_heads
+from shardwright.mesh.layout import Axes, divides, whole_axis
+from shardwright.model.graph import Kind, Operator, View
 
 # The layouts of a tensor grow about sixfold with each axis that may move.
 MAX_FREE_AXES = 3
 
 
-def held_axes(setting: Setting) -> Axes:
+def held_axes(setting: Setting, view: View) -> Axes:
     """Axes that stay where the recipe has them: the slowest ones, and those that place experts."""
-    return setting.grid.views["main"][:-MAX_FREE_AXES] + setting.grid.axes("edp", "ep")
+    grid = setting.grid
+    return grid.axes("edp", "ep") if view == "experts" else grid.views["main"][:-MAX_FREE_AXES]
 
 
-def choices(setting: Setting, recipe: Sharding) -> dict[str, tuple[Strategy, ...]]:
-    graph = setting.graph
-    found = {
-        name: tuple(dict.fromkeys([recipe[name], *_strategies(setting, operator, recipe[name])]))
-        for name, operator in graph.operators.items()
-        if operator.kind is not Kind.PARAMETER
-    }
+def choices(setting: Setting, steering: Steering) -> dict[str, tuple[Strategy, ...]]:
+    graph, followed = setting.graph, leaders(setting)
+    # A follower takes its leader's index, so the two need one list.
+    pools: dict[str, list[Strategy]] = defaultdict(list)
+    for name in graph.operators:
+        given = (steering.baseline[name], steering.recipe[name], steering.pinned[name])
+        pools[followed.get(name, name)] += [*given, *steering.pins.get(name, ())]
+    for name, operator in graph.operators.items():
+        if operator.kind is not Kind.PARAMETER and name not in followed:
+            pools[name] += _strategies(setting, operator, steering.recipe[name])
     # A parameter is stored as it is used, so the plan's zero alone decides what is gathered.
-    stored: dict[str, list[Strategy]] = {}
-    parameters = [op for op in graph.operators.values() if op.kind is Kind.PARAMETER]
-    for parameter in parameters:
-        (edge,) = graph.consumers(parameter.name)
-        ports = {input_port(graph[edge.target], edge.input, s): None for s in found[edge.target]}
-        stored.setdefault(parameter.tied_to or parameter.name, []).extend(
-            parameter_as_used(setting, parameter, port.gradient) for port in ports
-        )
-    for parameter in parameters:
-        shared = stored[parameter.tied_to or parameter.name]
-        found[parameter.name] = tuple(dict.fromkeys([recipe[parameter.name], *shared]))
-    return {name: found[name] for name in graph.operators}
+    for name, operator in graph.operators.items():
+        if operator.kind is Kind.PARAMETER:
+            (edge,) = graph.consumers(name)
+            ports = {
+                input_port(graph[edge.target], edge.input, s): None for s in pools[edge.target]
+            }
+            pools[followed.get(name, name)] += (
+                parameter_as_used(setting, operator, port.gradient) for port in ports
+            )
+    return {name: tuple(dict.fromkeys(pools[followed.get(name, name)])) for name in graph.operators}
 
 
 def _units(axes: Sequence[str], recipe: Strategy) -> list[Axes]:
@@ -53,32 +57,36 @@ def _units(axes: Sequence[str], recipe: Strategy) -> list[Axes]:
 
 def _strategies(setting: Setting, operator: Operator, recipe: Strategy) -> Iterator[Strategy]:
     mesh, sizes = setting.grid.shape, setting.first_sizes
-    door = operator.kind in (Kind.DISPATCH, Kind.COMBINE)
-    view = setting.grid.views["main" if door else operator.output.view]
-    free = [axis for axis in view if axis not in held_axes(setting)]
+    door = operator.kind in DOORS
+    view = "main" if door else operator.output.view
+    free = [axis for axis in setting.grid.views[view] if axis not in held_axes(setting, view)]
     units = _units(free, recipe)
     fixed = {dim: tuple(a for a in axes if a not in free) for dim, axes in recipe.splits}
+    if door:
+        fixed |= {dim: recipe.axes(dim) for dim in ("experts", "slots")}
 
     places: list[str | None] = [dim for dim in operator.dims if dim not in operator.whole]
     if operator.kind is Kind.ATTENTION and "kv_heads" in places:
         places.remove("kv_heads")
     # A door sends each token once, so it splits the tokens over every axis.
-    places = ["batch", "seq"] if door else [None, *places]
+    places = [dim for dim in places if dim in ("batch", "seq")] if door else [None, *places]
 
     for assigned in product(places, repeat=len(units)):
         splits = dict(fixed)
         for unit, dim in zip(units, assigned, strict=True):
             if dim:
                 splits[dim] = splits.get(dim, ()) + unit
-        splits = {dim: _in_order(dim, axes, mesh) for dim, axes in splits.items()}
+        splits = {dim: _in_order(dim, axes, recipe, mesh) for dim, axes in splits.items()}
         splits = with_kv_heads(operator, splits, mesh, sizes.get("kv_heads", 0))
         if all(divides(sizes[dim], prod(mesh[a] for a in axes)) for dim, axes in splits.items()):
             idle = [unit for unit, dim in zip(units, assigned, strict=True) if not dim]
             yield from _variants(operator, Strategy.of(splits, recipe.partial - set(free)), idle)
 
 
-def _in_order(dim: str, axes: Axes, mesh: dict[str, int]) -> Axes:
+def _in_order(dim: str, axes: Axes, recipe: Strategy, mesh: dict[str, int]) -> Axes:
     """Tokens are cut by the slowest axis first, and features by the fastest, as recipes do."""
+    if set(axes) == set(recipe.axes(dim)):
+        return recipe.axes(dim)
     ordered = [axis for axis in mesh if axis in axes]
     if dim in ("batch", "seq", "slots"):
         return tuple(ordered)

@@ -1,21 +1,26 @@
 """The cost of an edge: the way there for the value, and the way back for its gradient."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from shardwright.core.arrays import Numbers
+from shardwright.core.arrays import Ints, Numbers
 from shardwright.core.collectives import Collective
+from shardwright.core.units import DTYPE_BYTES
+from shardwright.cost.inference import forward_parts
 from shardwright.cost.parameters import widths
 from shardwright.cost.parts import Part, Parts
 from shardwright.cost.setting import Setting
 from shardwright.cost.strategies import Sharding, input_port, output_port
 from shardwright.mesh.layout import Axes, Layout
-from shardwright.mesh.resharding import Price, Step, shortest_path
+from shardwright.mesh.resharding import shortest_path
+from shardwright.mesh.steps import Price, Step
 from shardwright.model.graph import Edge, Kind, View
 
 # A layer's two branches run one after the other, so about half its copies are live at once.
 _LIVE_SHARE_IN_LAYER = 0.5
+_REPLICATED, _PARTIAL = -1, -2
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,10 @@ class Crossing:
     same_layout: Numbers
     regather: Numbers
     # The crossing moves an axis of cp, as Ulysses does, and so cannot hide behind a matmul.
-    on_context: Numbers = False
+    on_context: Numbers
+    # Passes over a shard that slice or pack it.
+    forward_copies: Numbers
+    backward_copies: Numbers
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,37 @@ def element_bytes(setting: Setting, edge: Edge) -> tuple[float, float]:
     if source.kind is Kind.PARAMETER:
         width = widths(setting, source)
         return width.used, width.reduced
-    return setting.job.activation_bytes, setting.job.activation_bytes
+    dtype = source.output.dtype
+    value_bytes = DTYPE_BYTES[dtype] if dtype else setting.job.activation_bytes
+    has_gradient = source.kind is not Kind.INPUT and not dtype
+    return value_bytes, has_gradient * value_bytes
+
+
+def can_send(setting: Setting, edge: Edge) -> bool:
+    """Not a dtype that the framework's collectives refuse, nor packed quantised weights."""
+    source, lora = setting.graph[edge.source], setting.job.training.lora
+    if source.kind is Kind.PARAMETER and lora and source.quantised and not source.trainable:
+        return lora.base != "nf4"
+    return source.output.dtype not in setting.job.framework.cannot_send
+
+
+def copies(starts: Sequence[Layout], ends: Sequence[Layout]) -> Ints:
+    """[start, end]: one pass to cut out a slice; two to pack and unpack an all-to-all."""
+    axes = sorted(frozenset().union(*(layout.split_axes for layout in (*starts, *ends))))
+
+    def places(layouts: Sequence[Layout]) -> Ints:
+        dims = [{a: n for n, run in enumerate(x.splits) for a in run} for x in layouts]
+        table = [
+            [on.get(axis, _PARTIAL if axis in layout.partial else _REPLICATED) for axis in axes]
+            for layout, on in zip(layouts, dims, strict=True)
+        ]
+        return np.array(table, dtype=np.int64).reshape(len(layouts), len(axes))
+
+    before, after = places(starts)[:, None], places(ends)
+    sliced = ((before == _REPLICATED) & (after >= 0)).any(axis=2)
+    exchanged = ((before >= 0) & (after >= 0) & (before != after)).any(axis=2)
+    passes: Ints = sliced + 2 * exchanged
+    return passes
 
 
 def price_by_time(setting: Setting, width: float) -> Price:
@@ -61,6 +99,7 @@ def paths(setting: Setting, edge: Edge, sharding: Sharding) -> Paths:
     wanted = input_port(target, edge.input, sharding[edge.target])
     value_bytes, gradient_bytes = element_bytes(setting, edge)
     view = source.output.view
+    gradient_bytes *= not setting.job.sharding.forward_only
     return Paths(
         _path(setting, view, made.value, wanted.value, value_bytes),
         _path(setting, view, wanted.gradient, made.gradient, gradient_bytes),
@@ -82,8 +121,8 @@ def step_s(setting: Setting, step: Step, width: float) -> Numbers:
 
 
 def crossing(setting: Setting, edge: Edge, sharding: Sharding) -> Crossing:
-    made = output_port(setting.graph[edge.source], sharding[edge.source]).value
-    wanted = input_port(setting.graph[edge.target], edge.input, sharding[edge.target]).value
+    made, returned = output_port(setting.graph[edge.source], sharding[edge.source])
+    wanted, given = input_port(setting.graph[edge.target], edge.input, sharding[edge.target])
     way = paths(setting, edge, sharding)
     value_bytes, gradient_bytes = element_bytes(setting, edge)
     return Crossing(
@@ -94,6 +133,8 @@ def crossing(setting: Setting, edge: Edge, sharding: Sharding) -> Crossing:
         same_layout=made == wanted,
         regather=sharding[edge.target].regather,
         on_context=data_places(setting, made) != data_places(setting, wanted),
+        forward_copies=copies([made], [wanted])[0] if way.forward else 0,
+        backward_copies=copies([given], [returned])[0] if way.backward else 0,
     )
 
 
@@ -105,8 +146,18 @@ def data_places(setting: Setting, layout: Layout) -> tuple[Axes, ...]:
 
 def edge_parts(setting: Setting, edge: Edge, crossed: Crossing) -> Parts:
     if setting.graph[edge.source].kind is Kind.PARAMETER:
-        return _parameter_parts(setting, edge, crossed)
-    return _traffic_parts(setting, edge, crossed) | _memory_parts(setting, edge, crossed)
+        parts = _parameter_parts(setting, edge, crossed)
+    else:
+        parts = _traffic_parts(setting, edge, crossed) | _memory_parts(setting, edge, crossed)
+    value_bytes, gradient_bytes = element_bytes(setting, edge)
+    smaller = np.minimum(crossed.source_elements, crossed.target_elements)
+    pass_s = setting.kernels.memory_s(2 * smaller)
+    parts[Part.COPY_FORWARD_S] = crossed.forward_copies * value_bytes * pass_s
+    parts[Part.COPY_BACKWARD_S] = crossed.backward_copies * gradient_bytes * pass_s
+    parts[Part.COPY_BACKWARD_S] = (
+        parts[Part.COPY_BACKWARD_S] + crossed.regather * parts[Part.COPY_FORWARD_S]
+    )
+    return forward_parts(parts) if setting.job.sharding.forward_only else parts
 
 
 def _parameter_parts(setting: Setting, edge: Edge, crossed: Crossing) -> Parts:
@@ -136,7 +187,7 @@ def _traffic_parts(setting: Setting, edge: Edge, crossed: Crossing) -> Parts:
 
 
 def _memory_parts(setting: Setting, edge: Edge, crossed: Crossing) -> Parts:
-    graph, width = setting.graph, setting.job.activation_bytes
+    graph, width = setting.graph, element_bytes(setting, edge)[0]
     source, target = graph[edge.source], graph[edge.target]
     live = _LIVE_SHARE_IN_LAYER if graph.block(edge.block).place == "layers" else 1.0
     moves = crossed.forward_s + crossed.backward_s > 0

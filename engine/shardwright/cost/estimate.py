@@ -98,7 +98,7 @@ def from_parts(job: Job, plan: Plan, parts: Floats) -> Estimate:
         step_s_range=(step_s * job.constants.range_low, step_s * job.constants.range_high),
         time_s=time_s,
         tokens_per_s=tokens_per_s,
-        mfu=flops / step_s / peak,
+        mfu=flops / (3 if job.sharding.forward_only else 1) / step_s / peak,
         days=training.tokens / tokens_per_s / DAY_S if training.tokens else None,
         verdict=memory.verdict(job, allocated_gib, host_gib),
         allocated_gib=allocated_gib,

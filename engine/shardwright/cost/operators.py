@@ -1,6 +1,7 @@
 """The cost of an operator: one rule for each class."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from shardwright.core.units import DTYPE_BYTES
 from shardwright.cost import eager
 from shardwright.cost.attention import attention, scan
 from shardwright.cost.experts import combine, dispatch
+from shardwright.cost.inference import forward_parts
 from shardwright.cost.parameters import parameter
 from shardwright.cost.parts import Part, Parts, Priced, Traffic
 from shardwright.cost.setting import Setting, Shards
@@ -22,7 +24,7 @@ _FP32_BYTES = 4
 
 
 def price_operator(setting: Setting, operator: Operator, strategies: Sequence[Strategy]) -> Priced:
-    if operator.kind in (Kind.STREAM, Kind.FORK):
+    if operator.kind in (Kind.STREAM, Kind.INPUT, Kind.FORK):
         return Priced({})
     shards = Shards(setting, operator, strategies)
     priced = _RULES[operator.kind](setting, operator, shards)
@@ -31,6 +33,13 @@ def price_operator(setting: Setting, operator: Operator, strategies: Sequence[St
     per_output += operator.keeps_output * setting.job.activation_bytes
     if per_output:
         _add(priced.parts, Part.KEPT_BYTES, per_output * shards.elements(operator.output))
+    if setting.job.sharding.forward_only:
+        forward = [item for item in priced.traffic if item.direction == "forward"]
+        # Weights that never change are gathered for use, and not after a step.
+        traffic = [
+            replace(i, received_bytes=np.where(i.per_step, 0, i.received_bytes)) for i in forward
+        ]
+        return Priced(forward_parts(priced.parts), traffic)
     return priced
 
 
@@ -170,7 +179,9 @@ def _loss(setting: Setting, operator: Operator, shards: Shards) -> Priced:
     )
     # The largest logit, the target's, and the sum of the exponentials.
     rows = shards.elements(operator.output)
-    _sum_statistics(setting, priced, shards, ("vocab",), rows, forward=3, backward=0)
+    _sum_statistics(
+        setting, priced, shards, operator.inputs[0].dims[-1:], rows, forward=3, backward=0
+    )
     return priced
 
 

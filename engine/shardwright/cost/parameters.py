@@ -120,7 +120,7 @@ def autocasts(setting: Setting) -> Numbers:
 def accumulates_in_place(setting: Setting) -> Numbers:
     """Whether a whole gradient is left from one micro-batch for the next to add to."""
     plans = setting.plans
-    whole = (plans.zero == 0) | setting.job.framework.defers_reduction
+    whole = (plans.zero == 0) | setting.job.defers_reduction
     return stepwise(setting) & whole & (plans.micro_batches > 1)
 
 

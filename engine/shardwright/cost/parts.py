@@ -17,6 +17,8 @@ class Part(IntEnum):
     # Seconds per micro-batch.
     COMPUTE_FORWARD_S = 0
     COMPUTE_BACKWARD_S = auto()
+    COPY_FORWARD_S = auto()  # Slicing and packing on a device, between layouts.
+    COPY_BACKWARD_S = auto()
     TENSOR_FORWARD_S = auto()
     TENSOR_BACKWARD_S = auto()
     CONTEXT_FORWARD_S = auto()

@@ -3,22 +3,82 @@
 No collective is written down here. Each one appears because two layouts differ.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
+from shardwright.cost.pins import strategies_with
 from shardwright.cost.setting import Setting
 from shardwright.cost.strategies import Strategy, input_port, output_port, with_kv_heads
-from shardwright.mesh.layout import Axes, Layout
+from shardwright.mesh.layout import Axes, Layout, divides
 from shardwright.model.graph import Kind, Operator
 
 # In order of priority: an axis goes to the first of an operator's dims that asks for it.
 Table: TypeAlias = Sequence[tuple[str, Axes]]
+# An operator's name, the layout typed for it, and the job's field that holds it.
+Typed: TypeAlias = Iterable[tuple[str, str, str]]
 
+DOORS = (Kind.DISPATCH, Kind.COMBINE)
 _SCAN_HEADS = ("linear_heads", "mamba_groups")
 _TENSOR_DIMS = ("heads", "ffn", "shared_ffn", "vocab", *_SCAN_HEADS)
 
 
-def table_for(setting: Setting, operator: Operator) -> Table:
+def recipe(setting: Setting, pins: Typed = ()) -> dict[str, Strategy]:
+    """With `pins`, the pinned operators take their layouts, and weights and forks follow them."""
+    graph, sharding = setting.graph, setting.job.sharding
+    own_rules = bool(sharding.dim_rules or setting.job.mesh)
+    table_for = _users_table if own_rules else _frameworks_table
+    ruled = ((name, text, f"sharding.rules.{name}") for name, text in sharding.operator_rules)
+    typed = {graph[name].tied_to or name: (text, field) for name, text, field in (*ruled, *pins)}
+    chosen: dict[str, Strategy] = {}
+
+    def choose(operator: Operator, strategy: Strategy) -> None:
+        if entry := typed.get(operator.tied_to or operator.name):
+            strategy = strategies_with(setting, operator, entry[0], strategy, entry[1])[0]
+        chosen[operator.name] = strategy
+
+    for operator in graph.order:
+        if operator.kind not in (Kind.PARAMETER, Kind.FORK):
+            choose(operator, _by_table(setting, operator, table_for(setting, operator)))
+    for operator in reversed(graph.order):  # Consumers first.
+        if operator.kind is Kind.FORK:
+            choose(operator, _fork(setting, operator, chosen))
+        elif operator.kind is Kind.PARAMETER:
+            (edge,) = graph.consumers(operator.name)
+            layout = input_port(graph[edge.target], edge.input, chosen[edge.target]).gradient
+            if own_rules:  # Rules may store a weight on more axes than it is used on, as FSDP does.
+                stored = _by_table(setting, operator, table_for(setting, operator))
+                layout = Layout.of(layout.dims, dict(stored.splits), layout.partial - stored.used)
+            choose(operator, parameter_as_used(setting, operator, layout))
+    for follower, leader in leaders(setting).items():
+        chosen[leader] = chosen[follower] = chosen[follower if follower in typed else leader]
+    return {name: chosen[name] for name in graph.operators}
+
+
+def replicated(setting: Setting) -> dict[str, Strategy]:
+    """Every device does everything, but for the experts, which stay where the plan has them."""
+    graph, chosen = setting.graph, recipe(setting)
+    for name, operator in graph.operators.items():
+        if operator.output.view == "main" and operator.kind not in DOORS:
+            chosen[name] = Strategy.of({})
+            if operator.kind is Kind.PARAMETER:
+                chosen[name] = parameter_as_used(setting, operator, Layout.of((), {}))
+    return chosen
+
+
+def leaders(setting: Setting) -> dict[str, str]:
+    """A tied parameter lies as its twin does, and tokens return where they were dispatched from."""
+    graph = setting.graph
+    found = {name: op.tied_to for name, op in graph.operators.items() if op.tied_to}
+    dispatches = {op.block: op.name for op in graph.order if op.kind is Kind.DISPATCH}
+    return found | {op.name: dispatches[op.block] for op in graph.order if op.kind is Kind.COMBINE}
+
+
+def _experts_table(setting: Setting) -> Table:
+    axes = setting.grid.axes
+    return [("experts", axes("ep")), ("expert_ffn", axes("etp")), ("slots", axes("edp", "etp"))]
+
+
+def _frameworks_table(setting: Setting, operator: Operator) -> Table:
     axes = setting.grid.axes
     tp, cp = axes("tp_kv", "tp_query"), axes("ring", "cp_kv", "cp_query")
     table: list[tuple[str, Axes]] = [("batch", axes("dp"))]
@@ -30,70 +90,54 @@ def table_for(setting: Setting, operator: Operator) -> Table:
     table.append(("kv_heads", axes("tp_kv")))
     if operator.kind is Kind.CONTRACTION:  # Above the KV heads, their weights still split evenly.
         table += [(dim, axes("tp_query")) for dim in ("head_dim", "value_dim")]
-    table += [("experts", axes("ep")), ("expert_ffn", axes("etp")), ("slots", axes("edp", "etp"))]
+    table += _experts_table(setting)
 
     has_tensor_dim = any(dim in operator.dims for dim in (*_TENSOR_DIMS, "kv_heads"))
     # Tokens go to the experts once, so a door splits them over tp even without sp.
-    on_sequence = setting.plans.sp[0] or operator.kind in (Kind.DISPATCH, Kind.COMBINE)
+    on_sequence = setting.plans.sp[0] or operator.kind in DOORS
     return [*table, ("seq", cp + tp if on_sequence and not has_tensor_dim else cp)]
 
 
-def recipe(setting: Setting) -> dict[str, Strategy]:
-    graph = setting.graph
-    chosen = {
-        operator.name: _by_table(setting, operator, table_for(setting, operator))
-        for operator in graph.order
-        if operator.kind not in (Kind.PARAMETER, Kind.FORK)
-    }
-    for operator in reversed(graph.order):  # Consumers first.
-        if operator.kind is Kind.PARAMETER:
-            (edge,) = graph.consumers(operator.name)
-            port = input_port(graph[edge.target], edge.input, chosen[edge.target])
-            chosen[operator.name] = parameter_as_used(setting, operator, port.gradient)
-        elif operator.kind is Kind.FORK:
-            chosen[operator.name] = _fork(setting, operator, chosen)
-    for operator in graph.order:
-        if operator.tied_to:
-            chosen[operator.name] = chosen[operator.tied_to]
-    return {name: chosen[name] for name in graph.operators}
-
-
-def axes_for(setting: Setting, operator: Operator, dim: str) -> Axes:
-    """The axes of the view in which the operator has this dim."""
-    tensors = (operator.output, *operator.inputs)
-    return setting.grid.views[next(tensor.view for tensor in tensors if dim in tensor.dims)]
-
-
-def divides(size: float, ways: int) -> bool:
-    """A float is a mean, as of an expert's tokens, and any number of devices can share it."""
-    return isinstance(size, float) or size % ways == 0
+def _users_table(setting: Setting, operator: Operator) -> Table:
+    """The batch comes first, and KV heads follow heads unless they have a rule of their own."""
+    grid = setting.grid
+    rules = {dim: grid.parts(axes) for dim, axes in setting.job.sharding.dim_rules.items()}
+    table = [("batch", rules.pop("batch", ()))]
+    if operator.output.view == "experts" or operator.kind in DOORS:
+        table += _experts_table(setting)
+    for dim, axes in rules.items():
+        table.append((dim, axes))
+        if dim == "heads" and "kv_heads" not in rules:
+            table.append(("kv_heads", axes))
+    if operator.kind in DOORS:
+        table += [(dim, grid.views["main"]) for dim in ("seq", "batch")]
+    return table
 
 
 def _by_table(setting: Setting, operator: Operator, table: Table) -> Strategy:
     mesh, sizes = setting.grid.shape, setting.first_sizes
+    view_of = {dim: x.view for x in (*operator.inputs, operator.output) for dim in x.dims}
     splits: dict[str, Axes] = {}
-    ways = dict.fromkeys(operator.dims, 1)
+    ways, taken = dict.fromkeys(operator.dims, 1), set()
     for dim, wanted in table:
-        if dim not in operator.dims or dim in operator.whole:
+        derived = dim == "kv_heads" and operator.kind is Kind.ATTENTION
+        if dim not in view_of or dim in operator.whole or derived:
             continue
+        view = view_of[dim]
         for axis in wanted:
-            free = all(axis not in axes for axes in splits.values())
-            fits = divides(sizes[dim], ways[dim] * mesh[axis])
-            if free and fits and axis in axes_for(setting, operator, dim):
+            free = axis in setting.grid.views[view] and (view, axis) not in taken
+            if free and divides(sizes[dim], ways[dim] * mesh[axis]):
                 splits[dim] = (*splits.get(dim, ()), axis)
                 ways[dim] *= mesh[axis]
+                taken.add((view, axis))
     return Strategy.of(with_kv_heads(operator, splits, mesh, sizes.get("kv_heads", 0)))
 
 
-def _splits(layout: Layout) -> dict[str, Axes]:
-    return dict(zip(layout.dims, layout.splits, strict=True))
-
-
 def parameter_as_used(setting: Setting, parameter: Operator, gradient: Layout) -> Strategy:
-    """Stored as its operator uses it, with its gradient left partial until the step's end."""
+    """Stored in this layout, with its gradient left partial until the step's end."""
     in_view = setting.grid.views[parameter.output.view]
     copies = {axis for axis in setting.grid.data_axes if axis in in_view} - gradient.split_axes
-    return Strategy.of(_splits(gradient), gradient.partial | copies)
+    return Strategy.of(gradient.by_dim, gradient.partial | copies)
 
 
 def _fork(setting: Setting, fork: Operator, chosen: dict[str, Strategy]) -> Strategy:
@@ -106,10 +150,11 @@ def _fork(setting: Setting, fork: Operator, chosen: dict[str, Strategy]) -> Stra
     while producer.kind is Kind.FORK:
         producer = graph[producer.inputs[0].producer]
     arriving = output_port(producer, chosen[producer.name]).value
-    if len({port.value for port in ports}) > 1:
-        return Strategy.of(_splits(arriving))  # Consumers that disagree each take a copy.
-    layout = ports[0].value
-    partial = frozenset().union(*(port.gradient.partial for port in ports))
+    # Consumers that disagree each take a copy of what arrives.
+    layout = (
+        ports[0].value if len({port.value for port in ports}) == 1 else arriving.with_partial(())
+    )
+    shares = [port.gradient.partial for port in ports if port.value == layout]
     gathers = layout.split_axes < arriving.split_axes
     regather = gathers and bool(fork.keeps) and setting.job.framework.regathers
-    return Strategy.of(_splits(layout), partial, regather)
+    return Strategy.of(layout.by_dim, frozenset().union(*shares), regather)

@@ -32,10 +32,11 @@ class Setting:
         self.network = Network(job.cluster, job.constants)
         self._terms: dict[tuple[Collective, frozenset[str]], tuple[Numbers, Numbers]] = {}
         self.sizes = token_sizes(self.graph, plans.dp * plans.micro_batch, job.training.seq)
-        self.sizes["vocab"] = padded_vocab(job, plans.tp)
+        if job.pads_vocab:
+            self.sizes["vocab"] = padded_vocab(job, plans.tp)
         if "slots" in self.sizes:
             # The busiest device sets the pace, and must hold its tokens.
-            self.sizes["slots"] *= np.where(plans.ep > 1, job.training.expert_imbalance, 1)
+            self.sizes["slots"] *= job.training.expert_imbalance if self.grid.axes("ep") else 1
 
     @classmethod
     def of(cls, job: Job, plan: Plan) -> Self:

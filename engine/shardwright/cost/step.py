@@ -31,12 +31,14 @@ def step_parts_s(job: Job, plans: Plans, pipeline: Pipeline, parts: Floats) -> d
     # Each of these is [block, plan].
     forward = {
         "forward": parts[Part.COMPUTE_FORWARD_S],
+        "local_copies": parts[Part.COPY_FORWARD_S],
         "tensor_traffic": share * parts[Part.TENSOR_FORWARD_S],
         "context_traffic": parts[Part.CONTEXT_FORWARD_S],
         "expert_traffic": parts[Part.EXPERT_FORWARD_S],
     }
     backward = {
         "backward": parts[Part.COMPUTE_BACKWARD_S],
+        "local_copies": parts[Part.COPY_BACKWARD_S],
         "tensor_traffic": share * parts[Part.TENSOR_BACKWARD_S],
         "context_traffic": parts[Part.CONTEXT_BACKWARD_S],
         "expert_traffic": parts[Part.EXPERT_BACKWARD_S],
@@ -58,7 +60,7 @@ def step_parts_s(job: Job, plans: Plans, pipeline: Pipeline, parts: Floats) -> d
     slowest = (forward_s + backward_s).argmax(axis=0)
     pace = slowest, np.arange(len(plans))
     named: dict[str, Floats] = {}
-    for name in ("forward", "backward", "tensor_traffic", "context_traffic", "expert_traffic"):
+    for name in dict.fromkeys(("forward", "backward", *forward)):
         block_s = forward.get(name, 0.0) + backward.get(name, 0.0)
         named[name] = count * np.einsum("pb,bp->p", repeats[slowest], block_s)
     named["recompute"] = count * recompute_s[pace]

@@ -1,20 +1,29 @@
 """An edge's parts for every pair of strategies, indexed by the distinct layouts at its ends."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 
 from shardwright.core.arrays import Floats, Ints, Mask
+from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
-from shardwright.cost.edges import Crossing, data_places, edge_parts, price_by_time
+from shardwright.cost.edges import (
+    Crossing,
+    can_send,
+    copies,
+    data_places,
+    edge_parts,
+    element_bytes,
+    price_by_time,
+)
 from shardwright.cost.parts import Parts
 from shardwright.cost.setting import Setting
 from shardwright.cost.strategies import Port, Strategy, input_port, output_port
 from shardwright.mesh.layout import Layout
-from shardwright.mesh.resharding import Routes
+from shardwright.mesh.resharding import Routes, TooManyLayoutsError
 from shardwright.model.graph import Edge, Kind, Tensor
 
 T = TypeVar("T", bound=Hashable)
@@ -27,6 +36,7 @@ class EdgeTable:
     columns: Ints
     allowed: Mask
     parts: Parts
+    same_splits: Mask | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,25 +61,48 @@ def _equal(first: Sequence[Hashable], second: Sequence[Hashable]) -> Mask:
 
 
 def edge_tables(
-    setting: Setting, choices: Mapping[str, Sequence[Strategy]], progress: Progress
+    setting: Setting,
+    choices: Mapping[str, Sequence[Strategy]],
+    fetched: Mapping[str, Collection[Strategy]],
+    progress: Progress,
 ) -> dict[Edge, EdgeTable]:
+    """A parameter may be stored otherwise than it is used only under its `fetched` strategies."""
     graph, tables = setting.graph, {}
-    by_tensor: dict[Tensor, dict[Edge, _Ends]] = defaultdict(dict)
+    by_tensor: dict[tuple[Tensor, tuple[float, float]], dict[Edge, _Ends]] = defaultdict(dict)
     for edge in graph.edges:
+        progress.check()
         ends, source = _ends(setting, edge, choices), graph[edge.source]
         if source.kind is Kind.PARAMETER:
-            tables[edge] = _as_used(ends)
+            rows = [ends.rows[choices[edge.source].index(s)] for s in fetched.get(edge.source, ())]
+            tables[edge] = _from_parameter(setting, edge, ends, sorted(set(rows)))
         else:  # Tensors of one shape share their routes.
-            by_tensor[Tensor("", source.output.dims, source.output.view)][edge] = ends
-    for number, (tensor, edges) in enumerate(by_tensor.items()):
+            shape = Tensor("", source.output.dims, source.output.view)
+            by_tensor[shape, element_bytes(setting, edge)][edge] = ends
+    for number, ((tensor, (width, gradient_width)), edges) in enumerate(by_tensor.items()):
         progress.report("Pricing edges", number, len(by_tensor))
         ports = [port for ends in edges.values() for port in (*ends.made, *ends.wanted)]
         layouts = _distinct([layout for port in ports for layout in port])[0]
-        price = price_by_time(setting, setting.job.activation_bytes)
-        routes = Routes(layouts, setting.mesh(tensor.view), setting.first_sizes, price)
-        costs = _Costs(layouts, routes.costs(layouts, layouts))
-        tables |= {edge: _resharded(setting, edge, ends, costs) for edge, ends in edges.items()}
+        costs = _Costs(layouts, _time_s(setting, tensor, layouts, layouts, width))
+        for edge, ends in edges.items():
+            forward_s = costs.between([p.value for p in ends.made], [p.value for p in ends.wanted])
+            back_s = costs.between(
+                [p.gradient for p in ends.wanted], [p.gradient for p in ends.made]
+            )
+            tables[edge] = _table(setting, edge, ends, forward_s, bool(gradient_width) * back_s.T)
     return tables
+
+
+def _time_s(
+    setting: Setting, tensor: Tensor, starts: list[Layout], ends: list[Layout], width: float
+) -> Floats:
+    mesh, price = setting.mesh(tensor.view), price_by_time(setting, width)
+    try:
+        return Routes([*starts, *ends], mesh, setting.first_sizes, price).costs(starts, ends)
+    except TooManyLayoutsError:
+        raise InputError(
+            f"too many axes move on tensors of {' '.join(tensor.dims)} for the solver; "
+            "merge axes that always go together, or price the rules with --as-is"
+        ) from None
 
 
 class _Costs:
@@ -92,22 +125,46 @@ def _ends(setting: Setting, edge: Edge, choices: Mapping[str, Sequence[Strategy]
     return _Ends(made, rows, list(ports), np.array(regather), columns)
 
 
-def _as_used(ends: _Ends) -> EdgeTable:
-    """Nothing moves: a weight lies as it is used, and its accumulator takes what is partial."""
+def _from_parameter(setting: Setting, edge: Edge, ends: _Ends, fetched: list[int]) -> EdgeTable:
+    """Mostly nothing moves: a weight lies as used, and its accumulator takes what is partial."""
     allowed = _equal([port.value for port in ends.made], [port.value for port in ends.wanted])
     for row, column in zip(*np.nonzero(allowed), strict=True):
         allowed[row, column] = (
             ends.wanted[column].gradient.partial <= ends.made[row].gradient.partial
         )
-    return EdgeTable(ends.rows, ends.columns, allowed, {})
+    if not fetched:
+        return EdgeTable(ends.rows, ends.columns, allowed, {})
+    tensor, (width, gradient_width) = (
+        setting.graph[edge.source].output,
+        element_bytes(setting, edge),
+    )
+    stored, used = [ends.made[row] for row in fetched], ends.wanted
+    forward_s, backward_s = np.zeros((2, *allowed.shape))
+    forward_s[fetched] = _time_s(
+        setting, tensor, [p.value for p in stored], [p.value for p in used], width
+    )
+    if gradient_width:
+        backward_s[fetched] = _time_s(
+            setting,
+            tensor,
+            [p.gradient for p in used],
+            [p.gradient for p in stored],
+            gradient_width,
+        ).T
+    allowed[fetched] = True
+    table = _table(setting, edge, ends, forward_s, backward_s)
+    return replace(table, allowed=table.allowed & allowed)
 
 
-def _resharded(setting: Setting, edge: Edge, ends: _Ends, costs: _Costs) -> EdgeTable:
+def _table(
+    setting: Setting, edge: Edge, ends: _Ends, forward_s: Floats, backward_s: Floats
+) -> EdgeTable:
     made, wanted = ([port.value for port in side] for side in (ends.made, ends.wanted))
-    returned = costs.between([p.gradient for p in ends.wanted], [p.gradient for p in ends.made])
+    returned, given = ([port.gradient for port in side] for side in (ends.made, ends.wanted))
+    backward_s = backward_s * (not setting.job.sharding.forward_only)
     crossed = Crossing(
-        forward_s=costs.between(made, wanted),
-        backward_s=returned.T,
+        forward_s=forward_s,
+        backward_s=backward_s,
         source_elements=np.array([setting.local_elements(layout) for layout in made]),
         target_elements=np.concatenate([setting.local_elements(layout) for layout in wanted]),
         same_layout=_equal(made, wanted),
@@ -116,6 +173,11 @@ def _resharded(setting: Setting, edge: Edge, ends: _Ends, costs: _Costs) -> Edge
             [data_places(setting, layout) for layout in made],
             [data_places(setting, layout) for layout in wanted],
         ),
+        forward_copies=copies(made, wanted),
+        backward_copies=copies(given, returned).T,
     )
-    allowed = np.ones((len(made), len(wanted)), dtype=bool)
-    return EdgeTable(ends.rows, ends.columns, allowed, edge_parts(setting, edge, crossed))
+    allowed = can_send(setting, edge) | (forward_s == 0)
+    same_splits = _equal([x.splits for x in made], [x.splits for x in wanted])
+    return EdgeTable(
+        ends.rows, ends.columns, allowed, edge_parts(setting, edge, crossed), same_splits
+    )

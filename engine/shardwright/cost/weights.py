@@ -26,6 +26,7 @@ def time_weights(setting: Setting, pipeline: Pipeline) -> Floats:
     weights = np.zeros((len(Part), len(repeats)))
     weights[[Part.COMPUTE_FORWARD_S, Part.CONTEXT_FORWARD_S, Part.EXPERT_FORWARD_S]] = forward
     weights[[Part.COMPUTE_BACKWARD_S, Part.CONTEXT_BACKWARD_S, Part.EXPERT_BACKWARD_S]] = backward
+    weights[Part.COPY_FORWARD_S], weights[Part.COPY_BACKWARD_S] = forward, backward
     weights[Part.TENSOR_FORWARD_S] = tensor * forward
     weights[Part.TENSOR_BACKWARD_S] = tensor * backward
     weights[Part.HIDDEN_S] = gamma * backward

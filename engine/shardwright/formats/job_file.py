@@ -7,26 +7,28 @@ from typing import Any
 
 from shardwright.core.documents import Document, read_document
 from shardwright.core.errors import InputError, suggestion
+from shardwright.formats.references import check_references, sized_to_mesh
 from shardwright.model.configs import read_config
+from shardwright.model.decoder import build_graph
 from shardwright.spec import presets
 from shardwright.spec.cluster import Cluster, Device
 from shardwright.spec.framework import framework_named
+from shardwright.spec.graph_model import GraphModel, is_graph
 from shardwright.spec.job import Job
 from shardwright.spec.model import Model
 from shardwright.spec.overrides import canonical, with_overrides
 from shardwright.spec.plan import PlanSection
 from shardwright.spec.search import SearchSection
-from shardwright.spec.sharding import ShardingSection
+from shardwright.spec.sharding import ShardingSection, read_mesh
 from shardwright.spec.training import Training
 
 FORMAT = 1
-SECTIONS = ("format", "model", "cluster", "training", "search", "plan", "sharding")
+SECTIONS = ("format", "model", "cluster", "training", "search", "plan", "mesh", "sharding")
 DEFAULT_EXAMPLE = "llama-70b"
 
 _SUFFIXES = (".json", ".yaml", ".yml")
 _MAX_FROM_DEPTH = 8
 _NOT_MODELLED = {
-    "mesh": "a mesh laid out by hand is not modelled; give a plan section instead",
     "calibration": "fitting to measured runs is not available; remove the key",
 }
 
@@ -67,7 +69,7 @@ def read_job(source: str | Path) -> tuple[Document, Path]:
     if not _exists(path):
         if example := presets.find("examples", str(source)):
             path = presets.folder("examples") / f"{example}.yaml"
-        elif model := presets.find("models", str(source)):
+        elif model := presets.find("models", str(source)) or presets.find("graphs", str(source)):
             return {"format": FORMAT, "model": model}, path
         elif len(path.parts) == 1 and path.suffix.lower() not in _SUFFIXES:
             hint = suggestion(str(source), (*presets.names("examples"), *presets.names("models")))
@@ -75,7 +77,7 @@ def read_job(source: str | Path) -> tuple[Document, Path]:
     if path.is_dir():
         path /= "config.json"
     document = read_document(path)
-    if is_config(document):
+    if is_config(document) or is_graph(document):
         return {"format": FORMAT, "model": str(path.resolve())}, path
     try:
         return canonical(document), path
@@ -92,18 +94,31 @@ def resolve(document: Document, folder: Path) -> Job:
     document = canonical(document)
     _check_sections(document)
     model = resolve_model(document.get("model"), folder)
+    mesh = () if document.get("mesh") is None else read_mesh(document["mesh"])
     cluster = _cluster(document.get("cluster") or {})
-    training = Training.read(document.get("training"), "training")
+    training = Training.read(_with_graph_sizes(document.get("training"), model), "training")
     plan = document.get("plan")
-    return Job(
+    job = Job(
         model=model,
-        cluster=cluster,
+        cluster=sized_to_mesh(cluster, document["cluster"], mesh),
         training=training,
         framework=framework_named(training.framework),
         search=SearchSection.read(document.get("search"), "search"),
-        plan=None if plan is None else PlanSection.read(plan, "plan"),
+        plan=None if plan is None and not mesh else PlanSection.read(plan, "plan"),
         sharding=ShardingSection.read(document.get("sharding"), "sharding"),
+        mesh=mesh,
     )
+    check_references(job)
+    return job
+
+
+def _with_graph_sizes(training: Any, model: Model) -> Any:
+    """A graph's own `batch` and `seq` stand unless the job gives others."""
+    if not isinstance(model, GraphModel) or not isinstance(training, dict | None):
+        return training
+    dims = dict(model.dims)
+    given = {key: value for key, value in (training or {}).items() if value is not None}
+    return {"seq": dims.get("seq", 1), "global_batch": dims.get("batch", 1)} | given
 
 
 def resolve_model(value: Any, folder: Path) -> Model:
@@ -112,15 +127,24 @@ def resolve_model(value: Any, folder: Path) -> Model:
         raise InputError(
             "model is missing; name a preset such as llama-3.1-8b, or a config.json", "model"
         )
-    return Model.read(_model_mapping(value, folder, 0), "model")
+    mapping = _model_mapping(value, folder, 0)
+    if not is_graph(mapping):
+        return Model.read(mapping, "model")
+    model = GraphModel.from_mapping(mapping)
+    build_graph(model)  # Its errors are the file's.
+    return model
 
 
-def _check_sections(document: Document) -> None:
+def _check_format(document: Document) -> None:
     version = document.get("format", FORMAT)
     if str(version) not in (str(FORMAT), f"{FORMAT}.0", "None"):
         newer = str(version).isdigit() and int(version) > FORMAT
         fix = "it was saved by a newer Shardwright, so upgrade" if newer else f"write {FORMAT}"
         raise InputError(f"format is {version!r}, and this version reads {FORMAT}; {fix}", "format")
+
+
+def _check_sections(document: Document) -> None:
+    _check_format(document)
     for key, value in document.items():
         if key in _NOT_MODELLED and value is not None:
             raise InputError(f"{key}: {_NOT_MODELLED[key]}", key)
@@ -142,9 +166,12 @@ def _model_mapping(value: Any, folder: Path, depth: int) -> Any:
         own = {key: item for key, item in value.items() if key != "from"}
         if value.get("from") is None:
             return own
-        return _model_mapping(str(value["from"]), folder, depth + 1) | own
+        base = _model_mapping(str(value["from"]), folder, depth + 1)
+        return _merged(base, own)
     if not isinstance(value, str):
         return value
+    if presets.find("graphs", value):
+        return _without_format(presets.load("graphs", value, "model"))
     if presets.find("models", value):
         return presets.load("models", value, "model")
     # A path given with --set is more likely meant from the working directory.
@@ -162,9 +189,19 @@ def _model_mapping(value: Any, folder: Path, depth: int) -> Any:
             return read_config(document, str(path))
     except InputError as error:
         raise InputError(str(error), "model") from None
-    document = canonical(document)
-    document.pop("format", None)
+    document = _without_format(canonical(document))
     return _model_mapping(document.get("model", document), path.parent, depth + 1)
+
+
+def _merged(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
+
+
+def _without_format(document: Document) -> Document:
+    _check_format(document)
+    return {key: value for key, value in document.items() if key != "format"}
 
 
 def _cluster(section: Any) -> Cluster:

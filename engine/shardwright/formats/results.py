@@ -9,6 +9,7 @@ from shardwright.model.counts import block_parameters, parameters
 from shardwright.model.decoder import build_graph
 from shardwright.planning.check import Checked
 from shardwright.planning.description import ShardedEdge, ShardedOperator, Transfer
+from shardwright.planning.reshard import Resharding
 from shardwright.planning.search import Ranking
 from shardwright.planning.shard import Sharded
 from shardwright.planning.sizing import Sized
@@ -105,6 +106,7 @@ def sharding_json(sharded: Sharded) -> Document:
         "verdict": estimate.verdict,
         "departures": len(sharded.departures),
         "departed": list(sharded.departures),
+        "cannot_run": list(sharded.cannot_run),
         "notes": list(sharded.notes),
         "caveats": list(estimate.caveats),
         "mesh": dict(description.mesh),
@@ -112,6 +114,21 @@ def sharding_json(sharded: Sharded) -> Document:
         "operators": [_operator(operator) for operator in description.operators],
         "edges": [_edge(edge) for edge in description.edges],
     }
+
+
+def resharding_json(resharding: Resharding) -> Document:
+    steps = [
+        {
+            "collective": priced.step.collective,
+            "axes": list(priced.step.axes),
+            "layout": str(priced.step.after),
+            "local_shape": list(priced.local_shape),
+            "received_elements": priced.received_elements,
+            "time_s": priced.time_s,
+        }
+        for priced in resharding.steps
+    ]
+    return {"steps": steps, "received_elements": resharding.received_elements}
 
 
 def _transfers(owner: ShardedOperator | ShardedEdge) -> dict[str, list[dict[str, Any]]]:

@@ -16,6 +16,7 @@ from shardwright.core.documents import Document, read_document, read_text, untab
 from shardwright.core.errors import InputError
 from shardwright.formats.job_file import FORMAT, SECTIONS, is_config
 from shardwright.spec import presets
+from shardwright.spec.graph_model import is_graph
 from shardwright.spec.overrides import canonical_key, value_at, with_overrides
 
 
@@ -48,16 +49,20 @@ def save_job(document: Document, path: Path, origin: Path) -> Document:
     saved = _moved(document, origin.parent, path.parent) | {"format": FORMAT}
     ordered = {key: saved[key] for key in (*SECTIONS, *saved) if saved.get(key) is not None}
     if _holds_config(path):
-        raise InputError(f"{path} is a model's config; save the job under another name")
+        raise InputError(f"{path} is a model's config or graph; save the job under another name")
     as_json = path.suffix.lower() == ".json"
     text = json.dumps(ordered, indent=2) + "\n" if as_json else job_text(ordered, origin)
     write_file(path, text.encode())
     return ordered
 
 
+def _is_model(document: Document) -> bool:
+    return is_config(document) or is_graph(document)
+
+
 def _holds_config(path: Path) -> bool:
     try:
-        return path.is_file() and is_config(read_document(path))
+        return path.is_file() and _is_model(read_document(path))
     except (InputError, OSError):
         return False
 
@@ -81,7 +86,7 @@ def _commented(yaml: YAML, origin: Path | None) -> CommentedMap:
         tree = None if aliased else yaml.load(text)
     except (InputError, YAMLError, ValueError, TypeError):  # It has gone, or changed since.
         return CommentedMap()
-    return tree if isinstance(tree, CommentedMap) and not is_config(tree) else CommentedMap()
+    return tree if isinstance(tree, CommentedMap) and not _is_model(tree) else CommentedMap()
 
 
 def _merge(tree: CommentedMap, wanted: Document, parents: tuple[str, ...]) -> None:
@@ -113,7 +118,11 @@ def _inline(values: list[Any] | tuple[Any, ...]) -> CommentedSeq:
 def _moved(document: Document, old: Path, new: Path) -> Document:
     for key in ("model", "model.from"):
         value = value_at(document, key)
-        if not isinstance(value, str) or presets.find("models", value):
+        if (
+            not isinstance(value, str)
+            or presets.find("models", value)
+            or presets.find("graphs", value)
+        ):
             continue
         typed = Path(value.replace("\\", "/")).expanduser()
         place = next((path for path in (old / typed, typed) if os.path.lexists(path)), None)

@@ -50,7 +50,7 @@ class Layout:
         return cls(tuple(dims), tuple(splits.get(dim, ()) for dim in dims), frozenset(partial))
 
     @classmethod
-    def parse(cls, text: str, mesh: Mapping[str, int], sizes: Mapping[str, int]) -> Self:
+    def parse(cls, text: str, mesh: Mapping[str, int], sizes: Mapping[str, float]) -> Self:
         """Read and check a layout. `tp` stands for `tp.0/tp.1` on a mesh that splits it."""
         dims, splits, partial = [], [], []
         for word in re.sub(r"\s*/\s*", "/", re.sub(r"\+\s*", " +", text)).split():
@@ -71,7 +71,7 @@ class Layout:
             if used.count(axis) > 1:
                 raise RepeatedAxisError(f"{text!r} uses axis {axis} twice; keep one", axis)
         for dim, split in zip(dims, splits, strict=True):
-            if sizes[dim] % prod(mesh[axis] for axis in split):
+            if not divides(sizes[dim], prod(mesh[axis] for axis in split)):
                 ways = " × ".join(f"{axis} {mesh[axis]}" for axis in split)
                 raise UnevenShardError(
                     f"in {text!r}, {dim} {sizes[dim]} does not divide by {ways}; "
@@ -96,6 +96,10 @@ class Layout:
     def split_axes(self) -> frozenset[str]:
         return frozenset(axis for axes in self.splits for axis in axes)
 
+    @property
+    def by_dim(self) -> dict[str, Axes]:
+        return dict(zip(self.dims, self.splits, strict=True))
+
     def with_partial(self, axes: Iterable[str]) -> Self:
         return type(self)(self.dims, self.splits, frozenset(axes))
 
@@ -117,6 +121,11 @@ class Layout:
                 block = block * mesh[axis] + coordinates[axis]
             ranges.append(range(block * length, (block + 1) * length))
         return tuple(ranges)
+
+
+def divides(size: float, ways: int) -> bool:
+    """A float is a mean, as of an expert's tokens, and any number of devices can share it."""
+    return isinstance(size, float) or size % ways == 0
 
 
 def whole_axis(axis: str) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations, permutations, product
+from math import comb, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,14 @@ class Moves:
 
 def bits(axes: frozenset[int] | Run) -> int:
     return sum(1 << axis for axis in axes)
+
+
+def layout_count(dims: int, axes: int, with_partials: bool) -> int:
+    """Of the axes, k split dims, in any order; each other one is replicated or partial."""
+    return sum(
+        comb(axes, k) * prod(range(dims, dims + k)) * int((1 + with_partials) ** (axes - k))
+        for k in range(axes + 1)
+    )
 
 
 @cache

@@ -29,6 +29,13 @@ def parse_mesh(text: str) -> Mesh:
     return Mesh.dense(parse_sizes(text))
 
 
+def parse_dims(text: str) -> dict[str, int]:
+    sizes = parse_sizes(text)
+    if len(dict(sizes)) < len(sizes):
+        raise InputError(f"{text!r} names a dim twice; rename one")
+    return dict(sizes)
+
+
 def parse_slice(text: str) -> dict[str, int | slice]:
     select: dict[str, int | slice] = {}
     for axis, selector in _entries(text, "x=1 or x=0:4:2"):

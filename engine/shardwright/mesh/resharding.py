@@ -1,33 +1,25 @@
 """Resharding as a shortest path over layouts, each step priced on the shard as it is then."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import pairwise, takewhile
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from math import prod
 
 import numpy as np
 
 from shardwright.core.arrays import Floats, Ints
 from shardwright.core.collectives import Collective
+from shardwright.mesh.directed import directed_path
 from shardwright.mesh.layout import Axes, Layout, whole_axis
-from shardwright.mesh.moves import COLLECTIVES, State, moves
-
-# The fixed cost of a collective over some axes, and its cost per element of the shard before it.
-Price = Callable[[Collective, Axes], tuple[float, float]]
+from shardwright.mesh.moves import COLLECTIVES, State, layout_count, moves
+from shardwright.mesh.steps import Price, Step, common_prefix
 
 _TOLERANCE = 1e-9
+# Five axes on three dims make 5,056 layouts, whose steps take a second to list.
+MAX_LAYOUTS = 6_000
 
 
-@dataclass(frozen=True)
-class Step:
-    collective: Collective
-    axes: Axes
-    before: Layout
-    after: Layout
-
-
-def by_received_elements(mesh: Mapping[str, int]) -> Price:
-    return lambda collective, axes: (0.0, collective.received(prod(mesh[axis] for axis in axes)))
+class TooManyLayoutsError(Exception):
+    pass
 
 
 def shortest_path(
@@ -40,7 +32,10 @@ def shortest_path(
     """The cheapest steps from one layout to the other; among equals, the fewest."""
     if source == target:
         return ()
-    return Routes([source, target], mesh, sizes, price).path(source, target)
+    try:
+        return Routes([source, target], mesh, sizes, price).path(source, target)
+    except TooManyLayoutsError:
+        return directed_path(source, target, mesh, sizes, price)
 
 
 class Routes:
@@ -57,29 +52,39 @@ class Routes:
         self._dims = first.dims
         # Axes that are in the same place in every layout have no reason to move.
         self._fixed = tuple(
-            _common_prefix([layout.splits[dim] for layout in layouts])
+            common_prefix([layout.splits[dim] for layout in layouts])
             for dim in range(len(first.dims))
         )
         self._fixed_partial = frozenset.intersection(*(layout.partial for layout in layouts))
         still = self._fixed_partial.union(*self._fixed)
         self._units = _units([axis for axis in mesh if axis not in still], layouts)
         with_partials = any(layout.partial != self._fixed_partial for layout in layouts)
+        if layout_count(len(first.dims), len(self._units), with_partials) > MAX_LAYOUTS:
+            raise TooManyLayoutsError
         self._moves = moves(len(first.dims), len(self._units), with_partials)
         self._price_steps(mesh, sizes, price)
 
     def costs(self, sources: Sequence[Layout], targets: Sequence[Layout]) -> Floats:
-        """[source, target]: the cost of the cheapest path."""
-        starts, rows = np.unique([self._number(layout) for layout in sources], return_inverse=True)
+        """[source, target]: the cost of the cheapest path, found from the shorter list's side."""
+        if len(targets) < len(sources):
+            return self._spread(targets, sources, self._target, self._source).T
+        return self._spread(sources, targets, self._source, self._target)
+
+    def _spread(
+        self, origins: Sequence[Layout], ends: Sequence[Layout], tails: Ints, heads: Ints
+    ) -> Floats:
+        order = np.argsort(heads, kind="stable")
+        tails, cost = tails[order], self._cost[order, None]
+        reached, first_into = np.unique(heads[order], return_index=True)
+        starts, rows = np.unique([self._number(layout) for layout in origins], return_inverse=True)
         distance = np.full((len(self._moves.states), len(starts)), np.inf)
         distance[starts, np.arange(len(starts))] = 0
-        while len(self._source):
-            arriving = distance[self._source] + self._cost[:, None]
-            best = np.minimum.reduceat(arriving, self._first_into, axis=0)
-            current = distance[self._reached]
-            if not (best < current * (1 - _TOLERANCE)).any():
+        while len(tails):
+            best = np.minimum.reduceat(distance[tails] + cost, first_into, axis=0)
+            if not (best < distance[reached] * (1 - _TOLERANCE)).any():
                 break
-            distance[self._reached] = np.minimum(best, current)
-        table: Floats = distance[[self._number(layout) for layout in targets]].T[rows]
+            distance[reached] = np.minimum(best, distance[reached])
+        table: Floats = distance[[self._number(layout) for layout in ends]].T[rows]
         return table
 
     def path(self, source: Layout, target: Layout) -> tuple[Step, ...]:
@@ -123,10 +128,7 @@ class Routes:
         steps = np.concatenate(
             [np.stack(columns)[:, usable], self._permutes(ways, members, np.flatnonzero(even))], 1
         )
-        self._source, self._target, self._collective, self._bits = steps[
-            :, np.argsort(steps[1], kind="stable")
-        ]
-        self._reached, self._first_into = np.unique(self._target, return_index=True)
+        self._source, self._target, self._collective, self._bits = steps
 
         kinds, kind_of = np.unique(
             self._collective * len(subsets) + self._bits, return_inverse=True
@@ -169,11 +171,6 @@ class Routes:
             ),
             self._fixed_partial.union(*(self._units[unit] for unit in partial)),
         )
-
-
-def _common_prefix(runs: Sequence[Axes]) -> Axes:
-    columns = takewhile(lambda axes: len(set(axes)) == 1, zip(*runs, strict=False))
-    return tuple(axes[0] for axes in columns)
 
 
 def _units(axes: Sequence[str], layouts: Sequence[Layout]) -> list[Axes]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 from shardwright.model.graph import STREAM, Block, Graph, Kind, Operator, Tensor, View
@@ -10,15 +11,18 @@ from shardwright.spec.model import Model
 from shardwright.spec.training import Lora
 
 TOKENS = ("batch", "seq")
+_HIDDEN = (*TOKENS, "hidden")
 
 
 class Builder:
     """`fused` says whether norms and activations are single kernels that keep only their input."""
 
-    def __init__(self, model: Model, lora: Lora | None, fused: bool) -> None:
+    def __init__(
+        self, model: Model, lora: Lora | None, fused: bool, stream: Sequence[str] = _HIDDEN
+    ) -> None:
         self.model, self.lora, self.fused = model, lora, fused
         self.sizes: dict[str, int] = {"hidden": model.hidden, "vocab": model.vocab}
-        self.stream = Tensor(STREAM, (*TOKENS, "hidden"))
+        self.stream = Tensor(STREAM, tuple(stream))
         self._operators = {STREAM: Operator(STREAM, Kind.STREAM, "stream", (), self.stream)}
         self._blocks: list[Block] = []
         if lora:
@@ -33,6 +37,14 @@ class Builder:
             stream = self._operators[STREAM]
             self._operators[STREAM] = replace(stream, inputs=(*stream.inputs, output))
         self._fork_shared_tensors(self._blocks[-1].name)
+
+    def members(self) -> list[Operator]:
+        """Of the open block."""
+        return [op for op in self._operators.values() if op.block == self._blocks[-1].name]
+
+    def unused_name(self, name: str) -> str:
+        names = (f"{name}_{number}" if number > 1 else name for number in count(1))
+        return next(n for n in names if f"{self._blocks[-1].name}.{n}" not in self._operators)
 
     def graph(self, layers: Sequence[str]) -> Graph:
         names = [block.name for block in self._blocks]
@@ -50,12 +62,14 @@ class Builder:
         view: View | None = None,
         keeps: Sequence[int] = (),
         whole: Sequence[str] = (),
+        dtype: str | None = None,
         **details: Any,
     ) -> Tensor:
         output = Tensor(
             f"{self._blocks[-1].name}.{name}",
             tuple(dims),
             view or (inputs[0].view if inputs else "main"),
+            dtype,
         )
         # `gate` holds the two halves that a gated activation multiplies.
         together = frozenset((*whole, "gate", "rank"))
@@ -155,7 +169,7 @@ class Builder:
 
     def share(self, name: str, x: Tensor) -> Tensor:
         """One copy of `x`, gathered once if need be, for the matmuls that follow."""
-        return self.operator(name, Kind.FORK, "fork", (x,), x.dims)
+        return self.operator(name, Kind.FORK, "fork", (x,), x.dims, dtype=x.dtype)
 
     def _fork_shared_tensors(self, block: str) -> None:
         """Give each tensor with several consumers a fork, which keeps it if any of them does."""

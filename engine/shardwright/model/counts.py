@@ -47,7 +47,7 @@ def parameters(graph: Graph) -> ParameterCount:
 def token_sizes(graph: Graph, batch: Numbers, seq: int) -> dict[str, Numbers]:
     """Every dim's size for `batch` sequences. `slots` is a mean, and so a float."""
     sizes: dict[str, Numbers] = {**graph.sizes, "batch": batch, "seq": seq}
-    if "experts" in sizes:
+    if "experts" in sizes and "top_k" in sizes:
         sizes["slots"] = batch * (seq * sizes["top_k"] / sizes["experts"])
     return sizes
 

@@ -7,6 +7,8 @@ from functools import lru_cache
 from shardwright.model import attention, mlp, recurrent
 from shardwright.model.builder import TOKENS, Builder
 from shardwright.model.graph import Block, Graph, Kind, Tensor
+from shardwright.model.own_graph import own_graph
+from shardwright.spec.graph_model import GraphModel
 from shardwright.spec.job import Job
 from shardwright.spec.model import LayerKind, Model
 from shardwright.spec.training import Lora
@@ -20,6 +22,8 @@ def graph_of(job: Job) -> Graph:
 
 @lru_cache(maxsize=64)
 def build_graph(model: Model, lora: Lora | None = None, fused: bool = True) -> Graph:
+    if isinstance(model, GraphModel):
+        return own_graph(model)
     g = Builder(model, lora, fused)
     kinds = model.layer_kinds
     counts = Counter(kinds)

@@ -21,6 +21,7 @@ class Kind(StrEnum):
     """The classes of operator. Each has one rule for its strategies and one for its cost."""
 
     STREAM = "stream"  # What one block hands to the next, which ties repeated layers together.
+    INPUT = "input"
     PARAMETER = "parameter"
     FORK = "fork"
     CONTRACTION = "contraction"
@@ -35,7 +36,7 @@ class Kind(StrEnum):
 
     @property
     def computes(self) -> bool:
-        return self not in (Kind.STREAM, Kind.PARAMETER, Kind.FORK)
+        return self not in (Kind.STREAM, Kind.INPUT, Kind.PARAMETER, Kind.FORK)
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Tensor:
     producer: str
     dims: tuple[str, ...]
     view: View = "main"
+    # Where it is not that of the job's activations.
+    dtype: str | None = None
 
 
 @dataclass(frozen=True)

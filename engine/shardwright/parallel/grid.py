@@ -9,7 +9,8 @@ import numpy as np
 
 from shardwright.core.arrays import Ints, Mask
 from shardwright.hardware.network import Group, near_members
-from shardwright.mesh.layout import Axes
+from shardwright.mesh.layout import Axes, whole_axis
+from shardwright.mesh.mesh import Mesh
 from shardwright.model.graph import View
 from shardwright.parallel.plans import Plans
 from shardwright.spec.job import Job
@@ -26,7 +27,7 @@ _PARTS: dict[str, tuple[Role, ...]] = {
     "ep": ("ep",),
     "etp": ("etp",),
 }
-_VIEWS: dict[View, tuple[str, ...]] = {"main": ("dp", "cp", "tp"), "experts": ("edp", "ep", "etp")}
+VIEWS: dict[View, tuple[str, ...]] = {"main": ("dp", "cp", "tp"), "experts": ("edp", "ep", "etp")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,18 +35,27 @@ class Grid:
     """Axes of size 1 are left out."""
 
     views: Mapping[View, Axes]
-    axis_of: Mapping[Role, str]
+    roles: Mapping[Role, Axes]
+    # Those along which parameters are copies, for zero to shard.
+    data_axes: Axes
+    # The names by which a layout may call the axes, those of size 1 too.
+    names: Mapping[View, tuple[str, ...]]
     groups: Mapping[str, Group]
     pipeline: Group
     _joined: dict[frozenset[str], Group] = field(default_factory=dict)
 
     def axes(self, *roles: Role) -> Axes:
-        return tuple(self.axis_of[role] for role in roles if role in self.axis_of)
+        return tuple(axis for role in roles for axis in self.roles.get(role, ()))
 
-    @cached_property
-    def data_axes(self) -> Axes:
-        """Those along which parameters are copies, for zero to shard."""
-        return self.axes("dp", *_PARTS["cp"], "edp")
+    def parts(self, names: Iterable[str]) -> Axes:
+        return tuple(axis for name in names for axis in self.groups if whole_axis(axis) == name)
+
+    def named_shape(self, view: View) -> dict[str, int]:
+        return {
+            axis: self.shape.get(axis, 1)
+            for name in self.names[view]
+            for axis in self.parts([name]) or (name,)
+        }
 
     @cached_property
     def shape(self) -> dict[str, int]:
@@ -107,6 +117,8 @@ def structure(job: Job, plans: Plans) -> list[Mask]:
 
 
 def grid_of(job: Job, plans: Plans) -> Grid:
+    if job.mesh:
+        return _by_hand(job, plans)
     degrees = {role: size for role, size in _degrees(job, plans).items() if size[0] > 1}
     axis_of: dict[Role, str] = {}
     groups: dict[str, Group] = {}
@@ -123,11 +135,35 @@ def grid_of(job: Job, plans: Plans) -> Grid:
         return tuple(names)
 
     stride_of = strides(plans)
-    main = sum((add(name, stride_of[name], job.cluster.domain) for name in _VIEWS["main"]), ())
+    main = sum((add(name, stride_of[name], job.cluster.domain) for name in VIEWS["main"]), ())
     # The experts' view counts off the same devices again, skipping those of other stages.
     near_in_stage = np.prod([groups[axis].near for axis in main], axis=0, dtype=np.int64)
     stride_of |= {"etp": np.ones_like(plans.dp), "ep": plans.etp, "edp": plans.etp * plans.ep}
-    experts = sum((add(name, stride_of[name], near_in_stage) for name in _VIEWS["experts"]), ())
+    experts = sum((add(name, stride_of[name], near_in_stage) for name in VIEWS["experts"]), ())
     ordered = {axis: groups[axis] for axis in (*main, *experts)}
     pipeline = dimension_group(job, plans, "pp")
-    return Grid({"main": main, "experts": experts}, axis_of, ordered, pipeline)
+    roles = {role: (axis,) for role, axis in axis_of.items()}
+    data = tuple(axis for axis in ordered if whole_axis(axis) in ("dp", "cp", "edp"))
+    return Grid({"main": main, "experts": experts}, roles, data, VIEWS, ordered, pipeline)
+
+
+def _by_hand(job: Job, plans: Plans) -> Grid:
+    """Both views have the mesh's own axes, and the rules say which of them place experts."""
+    mesh, ones = Mesh.dense(job.mesh), np.ones_like(plans.dp)
+    groups = {
+        axis: Group(size * ones, near_members(size, stride, job.cluster.domain) * ones)
+        for axis, size, stride in zip(mesh.names, mesh.sizes, mesh.strides, strict=True)
+        if size > 1
+    }
+
+    def ruled(dim: str, taken: Axes = ()) -> Axes:
+        axes = job.sharding.dim_rules.get(dim, ())
+        return tuple(axis for axis in axes if axis in groups and axis not in taken)
+
+    roles: dict[Role, Axes] = {"dp": ruled("batch"), "ep": ruled("experts")}
+    roles["etp"] = ruled("expert_ffn", roles["ep"])
+    roles["edp"] = tuple(axis for axis in groups if axis not in roles["ep"] + roles["etp"])
+    views: dict[View, Axes] = {"main": tuple(groups), "experts": tuple(groups)}
+    return Grid(
+        views, roles, roles["dp"], dict.fromkeys(VIEWS, mesh.names), groups, Group(ones, ones)
+    )

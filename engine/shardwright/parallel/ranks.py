@@ -22,7 +22,15 @@ class Link:
     gb_per_s: float
 
 
+def dimensions(job: Job, plan: Plan) -> tuple[str, ...]:
+    """Fastest first; for a hand-made mesh, its axes."""
+    experts = EXPERT_DIMENSIONS if job.model.experts and not plan.mesh else ()
+    return (*reversed(plan_mesh(plan).names), *experts)
+
+
 def plan_mesh(plan: Plan) -> Mesh:
+    if plan.mesh:
+        return Mesh.dense(plan.mesh)
     return Mesh.dense([(name, getattr(plan, name)) for name in reversed(plan.order)])
 
 
@@ -39,7 +47,7 @@ def expert_mesh(plan: Plan) -> Mesh:
 
 def mesh_along(plan: Plan, dimension: str) -> tuple[Mesh, tuple[str, ...]]:
     """The view that holds `dimension`, and its axes there."""
-    if dimension in DIMENSIONS:
+    if plan.mesh or dimension in DIMENSIONS:
         return plan_mesh(plan), (dimension,)
     return expert_mesh(plan), ("edp.0", "edp.1") if dimension == "edp" else (dimension,)
 

@@ -29,6 +29,8 @@ def with_plan(job: Job, plan: Plan) -> Job:
 
 
 def checked_plan(job: Job, rank: int | None, progress: Progress) -> tuple[Job, Checked]:
+    if job.mesh and rank is not None:
+        raise InputError("--rank takes a plan from the search, and this job has a mesh instead")
     if job.plan is None or rank is not None:
         ranking = search(job, rank or 1, progress)
         if not ranking.plans:

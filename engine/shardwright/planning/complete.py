@@ -1,6 +1,7 @@
 """From a `plan` section to a whole plan, and back."""
 
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 from shardwright.parallel.stages import default_stage_layers
@@ -18,6 +19,11 @@ def outline(job: Job, section: PlanSection) -> Plan:
     """Without the default split of layers, which is slow to find and which rules do not need."""
     global_batch, framework = job.training.global_batch, job.framework
     dp = section.dp or max(job.cluster.devices // (section.tp * section.pp * section.cp), 1)
+    if job.mesh:  # Unless told otherwise, the whole batch goes through at once.
+        dp = job.mesh_ways("batch")
+        rest = prod(size for _, size in job.mesh) // dp
+        whole = section.micro_batch or max(global_batch // dp, 1)
+        section = section.model_copy(update={"tp": rest, "etp": 1, "micro_batch": whole})
     reshards = section.reshard_after_forward
     return Plan(
         dp=dp,
@@ -44,6 +50,7 @@ def outline(job: Job, section: PlanSection) -> Plan:
         stage_recompute=section.stage_recompute,
         order=full_order(job, section.order),
         global_batch=global_batch,
+        mesh=job.mesh,
     )
 
 

@@ -11,12 +11,14 @@ from shardwright.cost import edges
 from shardwright.cost.operators import price_operator
 from shardwright.cost.parts import Direction, Part, Parts, Priced, When
 from shardwright.cost.setting import Setting
+from shardwright.cost.steering import Steering
 from shardwright.cost.strategies import Sharding, input_port, output_port
 from shardwright.mesh.layout import Layout, whole_names
-from shardwright.mesh.resharding import Step
+from shardwright.mesh.steps import Step
 from shardwright.model.graph import Block, Edge, Kind, Operator
 
 _STATE = (Part.WEIGHT_BYTES, Part.GRADIENT_BYTES, Part.OPTIMIZER_BYTES)
+_BUFFERS = (Part.SCRATCH_BYTES, Part.GATHERED_WEIGHT_BYTES, Part.GATHERED_GRADIENT_BYTES)
 _KEPT = (Part.KEPT_BYTES, Part.SCORE_BYTES, Part.LOGIT_BYTES)
 
 
@@ -45,8 +47,10 @@ class ShardedOperator:
     output: str
     shape: tuple[int, ...]
     local_shape: tuple[int, ...]
-    # Whether the strategy differs from the recipe's, and the recipe's own output layout.
+    # Whether the strategy differs from the baseline's, and from the recipe's.
     differs: bool
+    leaves_recipe: bool
+    pinned: bool
     recipe_output: str
     forward_s: float
     backward_s: float
@@ -67,7 +71,15 @@ class ShardedEdge:
     block: str
     made: str
     wanted: str
+    # The gradient's layout as the target gives it, and as the source takes it.
+    gradient_made: str
+    gradient_wanted: str
+    forward_s: float
+    backward_s: float
+    parameter_s: float
+    copy_s: float
     kept_bytes: float
+    buffer_bytes: float
     forward: tuple[Transfer, ...]
     backward: tuple[Transfer, ...]
 
@@ -82,8 +94,8 @@ class Description:
     edges: tuple[ShardedEdge, ...]
 
 
-def describe(setting: Setting, sharding: Sharding, recipe: Sharding) -> Description:
-    writer, graph = _Writer(setting, sharding, recipe), setting.graph
+def describe(setting: Setting, sharding: Sharding, steering: Steering) -> Description:
+    writer, graph = _Writer(setting, sharding, steering), setting.graph
     position = {operator.name: index for index, operator in enumerate(graph.order)}
 
     def running_order(edge: Edge) -> int:
@@ -106,8 +118,8 @@ def _total(parts: Parts, wanted: Iterable[Part]) -> float:
 
 
 class _Writer:
-    def __init__(self, setting: Setting, sharding: Sharding, recipe: Sharding) -> None:
-        self._setting, self._sharding, self._recipe = setting, sharding, recipe
+    def __init__(self, setting: Setting, sharding: Sharding, steering: Steering) -> None:
+        self._setting, self._sharding, self._steering = setting, sharding, steering
         self._mesh = setting.grid.shape
         self._priced = {
             name: price_operator(setting, operator, [sharding[name]])
@@ -118,6 +130,7 @@ class _Writer:
         strategy, priced = self._sharding[operator.name], self._priced[operator.name]
         output = output_port(operator, strategy).value
         own = Priced({}) if operator.kind is Kind.PARAMETER else priced
+        recipe = self._steering.recipe[operator.name]
         positions = range(len(operator.inputs))
         return ShardedOperator(
             name=operator.name,
@@ -128,8 +141,10 @@ class _Writer:
             output=self._text(output),
             shape=self._shape(Layout.of(output.dims, {})),
             local_shape=self._shape(output),
-            differs=strategy != self._recipe[operator.name],
-            recipe_output=self._text(output_port(operator, self._recipe[operator.name]).value),
+            differs=strategy != self._steering.baseline[operator.name],
+            leaves_recipe=strategy != recipe,
+            pinned=operator.name in self._steering.pins,
+            recipe_output=self._text(output_port(operator, recipe).value),
             forward_s=_total(priced.parts, [Part.COMPUTE_FORWARD_S]),
             backward_s=_total(priced.parts, [Part.COMPUTE_BACKWARD_S]),
             kept_bytes=_total(priced.parts, _KEPT),
@@ -141,25 +156,35 @@ class _Writer:
     def edge(self, edge: Edge) -> ShardedEdge:
         setting, sharding = self._setting, self._sharding
         source, target = setting.graph[edge.source], setting.graph[edge.target]
-        made = output_port(source, sharding[edge.source]).value
+        made, returned = output_port(source, sharding[edge.source])
+        wanted, given = input_port(target, edge.input, sharding[edge.target])
         way = edges.paths(setting, edge, sharding)
         value_bytes, gradient_bytes = edges.element_bytes(setting, edge)
         forward = tuple(self._step(step, value_bytes) for step in way.forward)
         backward = tuple(self._step(step, gradient_bytes) for step in way.backward)
-        if sharding[edge.target].regather or source.kind is Kind.PARAMETER:
+        again = sharding[edge.target].regather or source.kind is Kind.PARAMETER
+        if again and not setting.job.sharding.forward_only:
             backward = forward + backward
         if source.kind is Kind.PARAMETER:
             forward = self._own(self._priced[edge.source], "forward", made) + forward
             backward += self._own(self._priced[edge.source], "backward", made)
         parts = edges.edge_parts(setting, edge, edges.crossing(setting, edge, sharding))
+        of_weight = source.kind is Kind.PARAMETER
         return ShardedEdge(
             source=edge.source,
             target=edge.target,
             input=edge.input,
             block=edge.block,
             made=self._text(made),
-            wanted=self._text(input_port(target, edge.input, sharding[edge.target]).value),
+            wanted=self._text(wanted),
+            gradient_made=self._text(given),
+            gradient_wanted=self._text(returned),
+            forward_s=0.0 if of_weight else sum(step.time_s for step in forward),
+            backward_s=0.0 if of_weight else sum(step.time_s for step in backward),
+            parameter_s=sum(step.time_s for step in forward + backward) if of_weight else 0.0,
+            copy_s=_total(parts, (Part.COPY_FORWARD_S, Part.COPY_BACKWARD_S)),
             kept_bytes=_total(parts, _KEPT),
+            buffer_bytes=_total(parts, _BUFFERS),
             forward=forward,
             backward=backward,
         )

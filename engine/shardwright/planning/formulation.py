@@ -1,11 +1,12 @@
 """A plan's sharding as the solver's problem, under the estimate's own prices."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shardwright.core.arrays import Floats, Ints
+from shardwright.core.arrays import Floats, Ints, Mask
 from shardwright.core.progress import Progress
 from shardwright.core.units import GIB
 from shardwright.cost.choices import choices
@@ -13,30 +14,67 @@ from shardwright.cost.estimate import plan_moments, plan_pipeline
 from shardwright.cost.memory import workspace_bytes
 from shardwright.cost.operators import price_operator
 from shardwright.cost.parts import Part, Parts
+from shardwright.cost.recipe import leaders
 from shardwright.cost.setting import Setting
-from shardwright.cost.strategies import Sharding, Strategy
+from shardwright.cost.steering import Admits, Steering
+from shardwright.cost.strategies import Sharding, Strategy, input_port, output_port
 from shardwright.cost.tables import edge_tables
 from shardwright.cost.weights import time_weights
+from shardwright.model.graph import Edge as GraphEdge
 from shardwright.model.graph import Graph, Kind
 from shardwright.solver.problem import Edge, EdgeMemory, Node, NodeMemory, Problem, Table
 from shardwright.spec.plan import Plan
 
-# The price of leaving the recipe, as a share of the step, so that ties go to the recipe.
+# The price of leaving the baseline, as a share of the step, so that ties go to it.
 TIE_SHARE = 1e-6
 _COMPUTE = (Part.COMPUTE_FORWARD_S, Part.COMPUTE_BACKWARD_S, Part.SELECTIVE_S, Part.OPTIMIZER_S)
 
 
+MEMORY, DEPARTURES = "sharding.memory_gib", "sharding.max_departures"
+
+
+@dataclass(frozen=True, eq=False)
+class Restriction:
+    # Per node that it narrows, the strategies that remain.
+    admitted: Mapping[int, Mask]
+    edges: tuple[Edge, ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Formulation:
-    problem: Problem
-    # One entry per node, whose first strategy is the recipe's.
+    # With the limits on memory and departures, and without the restrictions.
+    base: Problem
+    # One entry per node, whose first strategy is the baseline's.
     choices: Mapping[str, Sequence[Strategy]]
+    # By the job's field that asks for it.
+    restrictions: Mapping[str, Restriction]
     # The pipeline stage of each memory row.
     row_stages: Ints
+
+    def problem(self, lifted: Collection[str] = ()) -> Problem:
+        """`lifted` names the restrictions to leave out, among them MEMORY and DEPARTURES."""
+        base = self.base
+        nodes, edges = list(base.nodes), base.edges
+        for name, restriction in self.restrictions.items():
+            if name not in lifted:
+                edges += restriction.edges
+                for node, admitted in restriction.admitted.items():
+                    compute = np.where(admitted, nodes[node].compute, np.inf)
+                    nodes[node] = replace(nodes[node], compute=compute)
+        return replace(
+            base,
+            nodes=tuple(nodes),
+            edges=edges,
+            budgets=base.budgets + (np.inf if MEMORY in lifted else 0),
+            max_departures=None if DEPARTURES in lifted else base.max_departures,
+        )
 
     def sharding(self, choice: Sequence[int]) -> dict[str, Strategy]:
         pairs = zip(self.choices.items(), choice, strict=True)
         return {name: strategies[index] for (name, strategies), index in pairs}
+
+    def choice(self, sharding: Sharding) -> tuple[int, ...]:
+        return tuple(strategies.index(sharding[name]) for name, strategies in self.choices.items())
 
 
 class _Prices:
@@ -69,18 +107,16 @@ class _Prices:
 def formulate(
     setting: Setting,
     plan: Plan,
-    recipe: Sharding,
+    steering: Steering,
     limit_gib: float,
     step_s: float,
     progress: Progress,
 ) -> Formulation:
-    graph, prices = setting.graph, _Prices(setting, plan)
-    fixed = setting.job.sharding.max_departures == 0
-    options: Mapping[str, Sequence[Strategy]]
-    options = {name: (recipe[name],) for name in recipe} if fixed else choices(setting, recipe)
+    """`step_s` only scales the price of a tie."""
+    graph, section, prices = setting.graph, setting.job.sharding, _Prices(setting, plan)
+    options, followed = choices(setting, steering), leaders(setting)
     number = {name: index for index, name in enumerate(options)}
-    leaders = _leaders(graph)
-    nodes, edges = [], []
+    nodes, edges, following = [], [], []
     memory: list[NodeMemory | EdgeMemory] = []
 
     for name, strategies in options.items():
@@ -96,16 +132,19 @@ def formulate(
                 prices.time_s(operator.block, compute, shape),
                 prices.time_s(operator.block, traffic, shape) + TIE_SHARE * step_s * departs,
                 departs * operator.kind.computes,
-                number[leaders[name]] if name in leaders else None,
+                number[followed[name]] if name in followed else None,
             )
         )
         terms = prices.memory(operator.block, parts, shape)
         memory += [NodeMemory(number[name], size, weights) for size, weights in terms]
 
-    for edge, table in edge_tables(setting, options, progress).items():
+    for edge, table in edge_tables(setting, options, _fetched(setting, steering), progress).items():
         ends, area = (number[edge.source], number[edge.target]), table.allowed.shape
         time_s = np.where(table.allowed, prices.time_s(edge.block, table.parts, area), np.inf)
         edges.append(Edge(ends, Table(time_s, table.rows, table.columns)))
+        if table.same_splits is not None and _follows_first_input(graph, edge):
+            forbidden = np.where(table.same_splits, 0, np.inf)
+            following.append(Edge(ends, Table(forbidden, table.rows, table.columns)))
         memory += [
             EdgeMemory(ends, Table(size, table.rows, table.columns), weights)
             for size, weights in prices.memory(edge.block, table.parts, area)
@@ -117,16 +156,45 @@ def formulate(
         tuple(edges),
         tuple(memory),
         budgets=np.full(len(prices.row_stages), max(budget_bytes, 0.0)),
-        max_departures=setting.job.sharding.max_departures,
+        overbudget_coeff=section.overbudget_coeff and section.overbudget_coeff / GIB,
+        max_departures=section.max_departures,
     )
-    return Formulation(problem, options, prices.row_stages)
+    restrictions = {
+        field: _narrowing(graph, options, admits) for field, admits in steering.restrictions.items()
+    }
+    if section.elementwise_follows:
+        restrictions["sharding.elementwise_follows"] = Restriction({}, tuple(following))
+    return Formulation(problem, options, restrictions, prices.row_stages)
 
 
-def _leaders(graph: Graph) -> dict[str, str]:
-    """A tied parameter lies as its twin does, and tokens return where they were dispatched from."""
-    leaders = {name: op.tied_to for name, op in graph.operators.items() if op.tied_to}
-    for block in graph.blocks:
-        doors = {operator.kind: operator.name for operator in graph.members(block.name)}
-        if Kind.COMBINE in doors:
-            leaders[doors[Kind.COMBINE]] = doors[Kind.DISPATCH]
-    return leaders
+def _narrowing(
+    graph: Graph, options: Mapping[str, Sequence[Strategy]], admits: Admits
+) -> Restriction:
+    masks = [np.array([admits(graph[name], s) for s in listed]) for name, listed in options.items()]
+    return Restriction({node: mask for node, mask in enumerate(masks) if not mask.all()})
+
+
+def _follows_first_input(graph: Graph, edge: GraphEdge) -> bool:
+    """Where a dim must be whole, the operator cannot simply follow."""
+    target = graph[edge.target]
+    return (
+        target.kind is Kind.ELEMENTWISE
+        and edge.input == 0
+        and not target.whole & {dim for dim in target.inputs[0].dims if dim != "gate"}
+    )
+
+
+def _fetched(setting: Setting, steering: Steering) -> dict[str, list[Strategy]]:
+    """The strategies under which a parameter is fetched for use: by rule, or by pin."""
+    graph, followed = setting.graph, leaders(setting)
+    found: dict[str, list[Strategy]] = defaultdict(list)
+    parameters = [op for op in graph.operators.values() if op.kind is Kind.PARAMETER]
+    for parameter in parameters:
+        name, (edge,) = parameter.name, graph.consumers(parameter.name)
+        found[followed.get(name, name)] += steering.pins.get(name, ())
+        for sharding in (steering.recipe, steering.pinned):
+            stored = output_port(parameter, sharding[name])
+            used = input_port(graph[edge.target], edge.input, sharding[edge.target])
+            if stored.value != used.value or not used.gradient.partial <= stored.gradient.partial:
+                found[followed.get(name, name)].append(sharding[name])
+    return {op.name: found[followed.get(op.name, op.name)] for op in parameters}

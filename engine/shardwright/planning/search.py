@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
 
@@ -19,7 +19,7 @@ from shardwright.cost.step import step_parts_s
 from shardwright.model.decoder import graph_of
 from shardwright.parallel.grid import structure
 from shardwright.parallel.plans import Plans, grouped
-from shardwright.parallel.rules import rules_of
+from shardwright.parallel.rules import rules_for
 from shardwright.parallel.rules.rule import Case, Rule
 from shardwright.parallel.stages import default_stage_layers
 from shardwright.planning.space import Space, Variant, space_of, with_variant
@@ -72,6 +72,9 @@ class Ranking:
 
 def search(job: Job, top: int = 10, progress: Progress | None = None) -> Ranking:
     started_s, progress = perf_counter(), progress or Progress()
+    if job.mesh:  # A search is over plans, whose axes the mesh's rules and pins do not name.
+        unruled = job.sharding.model_copy(update={"rules": (), "pins": ()})
+        job = replace(job, mesh=(), plan=None, sharding=unruled)
     space = space_of(job)
     valid, refused = apply_rules(space, progress)
     priced = price(space, valid, progress)
@@ -101,7 +104,7 @@ def search(job: Job, top: int = 10, progress: Progress | None = None) -> Ranking
 def apply_rules(space: Space, progress: Progress) -> tuple[list[Mask], tuple[Refusal, ...]]:
     """Per variant, the valid placements. A candidate counts under the first rule that it breaks."""
     job, case = space.job, Case(space.job)
-    rules = [rule for rule in rules_of(job.framework) if _refuses(job, rule)]
+    rules = [rule for rule in rules_for(job) if _refuses(job, rule)]
     counts: Counter[str] = Counter()
     examples: dict[str, str] = {}
     valid = []

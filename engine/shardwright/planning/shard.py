@@ -1,17 +1,20 @@
 """A strategy for every operator of a plan: the ILP's answer if it is better, else the recipe."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from shardwright.core.progress import Progress
-from shardwright.cost import memory
+from shardwright.cost import edges, memory
 from shardwright.cost.choices import held_axes
 from shardwright.cost.estimate import Estimate, estimate
-from shardwright.cost.recipe import recipe
 from shardwright.cost.setting import Setting
+from shardwright.cost.steering import Steering, steering_of
 from shardwright.cost.strategies import Sharding
+from shardwright.model.graph import Kind
 from shardwright.planning.description import Description, describe
-from shardwright.planning.formulation import formulate
-from shardwright.solver.solve import solve
+from shardwright.planning.formulation import Formulation, formulate
+from shardwright.solver.evaluation import evaluate
+from shardwright.solver.solve import Solution, solve
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Plan
 
@@ -19,6 +22,7 @@ from shardwright.spec.plan import Plan
 GAP = 1e-3
 # Rounding must not put the recipe over a limit that was taken from its own memory.
 _SLACK = 1 + 1e-9
+_MAX_NAMED = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +37,9 @@ class Sharded:
     estimate: Estimate
     recipe_estimate: Estimate
     description: Description
-    notes: tuple[str, ...] = ()
+    # Operators that leave the recipe, in a framework that runs nothing else.
+    cannot_run: tuple[str, ...]
+    notes: tuple[str, ...]
 
     @property
     def departures(self) -> tuple[str, ...]:
@@ -48,52 +54,126 @@ def memory_limit_gib(job: Job, recipe_gib: float) -> float:
 
 
 def as_is(job: Job, plan: Plan) -> Sharded:
-    """The recipe, priced and described, without solving."""
-    setting = Setting.of(job, plan)
-    baseline = recipe(setting)
-    priced = estimate(job, plan, baseline)
-    limit_gib = memory_limit_gib(job, priced.allocated_gib)
-    description = describe(setting, baseline, baseline)
-    return Sharded("as_is", None, None, limit_gib, baseline, priced, priced, description)
+    """The recipe with its pins, priced and described, without solving."""
+    return Sharder(job, plan).as_is()
 
 
 def shard(job: Job, plan: Plan, progress: Progress | None = None) -> Sharded:
-    progress = progress or Progress()
-    setting, base = Setting.of(job, plan), as_is(job, plan)
-    limit_gib, baseline = base.limit_gib * _SLACK, base.estimate
-    posed = formulate(setting, plan, base.sharding, limit_gib, baseline.step_s, progress)
-    progress.report("Solving")
-    solution = solve(
-        posed.problem,
-        start=[0] * len(posed.choices),
-        time_limit_s=job.sharding.time_limit_s,
-        gap=GAP,
-        progress=progress,
-    )
-    notes = []
-    if held := held_axes(setting):
-        notes.append(f"{', '.join(held)} stayed where the recipe has them.")
-    chosen, priced = base.sharding, baseline
-    if solution.choice is None:
-        reason = "No sharding fits" if solution.status == "infeasible" else "None was found to fit"
-        notes.append(f"{reason} in {base.limit_gib:.1f} GiB, so the recipe is shown.")
-    elif any(solution.choice):
-        answer = posed.sharding(solution.choice)
-        again = estimate(job, plan, answer)
-        if again.step_s < baseline.step_s * (1 - GAP) or baseline.allocated_gib > limit_gib:
-            chosen, priced = answer, again
-            notes.append(f"{job.framework.name} runs the recipe; departures need code of your own.")
+    return Sharder(job, plan, progress).solve()
+
+
+class Sharder:
+    """Poses a plan's problem once, for its answer and for questions about it."""
+
+    def __init__(self, job: Job, plan: Plan, progress: Progress | None = None) -> None:
+        self.job, self.plan, self.progress = job, plan, progress or Progress()
+        self.setting = Setting.of(job, plan)
+        self.steering: Steering = steering_of(self.setting)
+        self.recipe_estimate = estimate(job, plan, self.steering.recipe)
+        self.limit_gib = memory_limit_gib(job, self.recipe_estimate.allocated_gib)
+        self._posed: Formulation | None = None
+
+    @property
+    def posed(self) -> Formulation:
+        if self._posed is None:
+            limit_gib, step_s = self.limit_gib * _SLACK, self.recipe_estimate.step_s
+            self._posed = formulate(
+                self.setting, self.plan, self.steering, limit_gib, step_s, self.progress
+            )
+        return self._posed
+
+    def as_is(self) -> Sharded:
+        result = self.described(self.steering.pinned)
+        refused = [
+            f"{self.job.framework.name} cannot send {edge.source}'s dtype, and {edge.target} needs "
+            "it in another layout."
+            for edge in self.setting.graph.edges
+            if not edges.can_send(self.setting, edge)
+            and edges.crossing(self.setting, edge, result.sharding).forward_s
+        ]
+        status = "infeasible" if refused else result.status
+        return replace(result, status=status, notes=(*refused, *result.notes))
+
+    def solve(self) -> Sharded:
+        posed, section = self.posed, self.job.sharding
+        problem = posed.problem()
+        given = [self.steering.pinned, self.steering.baseline]
+        if section.max_departures == 0 and not self.steering.pins:
+            given = [self.steering.baseline]
+        starts = [c for c in map(posed.choice, given) if not evaluate(problem, c).violations]
+        if starts and len(given) == 1:  # Forks and weights are no departures, but stay too.
+            scored = evaluate(problem, starts[0])
+            solution = Solution("optimal", starts[0], scored.objective, scored.objective, scored)
         else:
-            notes.append(f"The solver's answer gains under {GAP:.1%}, so the recipe is kept.")
-    found = solution.choice is not None
-    return Sharded(
-        solution.status,
-        solution.objective if found else None,
-        solution.lower_bound if found else None,
-        base.limit_gib,
-        chosen,
-        priced,
-        baseline,
-        describe(setting, chosen, base.sharding),
-        tuple(notes),
-    )
+            self.progress.report("Solving")
+            solution = solve(
+                problem,
+                start=starts[0] if starts else posed.choice(given[0]),
+                time_limit_s=section.time_limit_s,
+                gap=GAP,
+                progress=self.progress,
+            )
+        return self._settled(solution, starts[:1])
+
+    def _settled(self, solution: Solution, starts: Sequence[tuple[int, ...]]) -> Sharded:
+        """The answer is estimated in full, and has to beat the start by more than the gap."""
+        notes = self._held_notes()
+        if solution.choice is None:
+            reason = (
+                "No sharding meets" if solution.status == "infeasible" else "None was found for"
+            )
+            note = f"{reason} the pins and limits ({self.limit_gib:.1f} GiB); the recipe is shown."
+            shown = self.described(self.steering.pinned)
+            return replace(shown, status=solution.status, notes=(note, *notes))
+        result = self.described(self.posed.sharding(solution.choice))
+        for start in (start for start in starts if start != solution.choice):
+            kept = self.described(self.posed.sharding(start))
+            if self._cost_s(result.estimate) >= self._cost_s(kept.estimate) * (1 - GAP):
+                notes.append(f"The solver's answer gains under {GAP:.1%}, so it is not taken.")
+                result = kept
+        return replace(
+            result,
+            status=solution.status,
+            objective=solution.objective,
+            objective_bound=solution.lower_bound,
+            notes=(*result.notes, *notes),
+        )
+
+    def described(self, sharding: Sharding) -> Sharded:
+        is_recipe = sharding == self.steering.recipe
+        priced = self.recipe_estimate if is_recipe else estimate(self.job, self.plan, sharding)
+        description = describe(self.setting, sharding, self.steering)
+        cannot_run = () if self.job.framework.runs_any_sharding else _beyond_recipe(description)
+        notes = []
+        if cannot_run:
+            named = ", ".join(cannot_run[:_MAX_NAMED]) + ", ..." * (len(cannot_run) > _MAX_NAMED)
+            notes.append(
+                f"{self.job.framework.name} runs only its recipe, and so cannot run {named}. "
+                "An export to JAX or DTensor can."
+            )
+        if (excess_gib := priced.allocated_gib - self.limit_gib * _SLACK) > 0:
+            notes.append(f"This is {excess_gib:.2f} GiB over the limit of {self.limit_gib:.1f}.")
+        return Sharded(
+            "as_is", None, None, self.limit_gib, sharding, priced, self.recipe_estimate,
+            description, cannot_run, tuple(notes),
+        )  # fmt: skip
+
+    def _cost_s(self, priced: Estimate) -> float:
+        excess_gib = max(priced.allocated_gib - self.limit_gib, 0)
+        return priced.step_s + (self.job.sharding.overbudget_coeff or 0) * excess_gib
+
+    def _held_notes(self) -> list[str]:
+        notes = []
+        if held := held_axes(self.setting, "main"):
+            notes.append(f"The solver moves three axes at most, and left {', '.join(held)} alone.")
+        if self.job.model.experts:
+            notes.append("Which device holds which experts was not the solver's to change.")
+        return notes
+
+
+def _beyond_recipe(description: Description) -> tuple[str, ...]:
+    """Operators first; a fork or a weight is named where it is the only change."""
+    changed = [
+        op for op in description.operators if op.leaves_recipe and op.kind is not Kind.STREAM
+    ]
+    return tuple(op.name for op in sorted(changed, key=lambda op: not op.kind.computes))

@@ -11,7 +11,7 @@ from shardwright.core.arrays import Ints, Mask, Numbers
 from shardwright.core.errors import InputError
 from shardwright.core.factors import divisors
 from shardwright.parallel.plans import CP_ALGOS, Plans
-from shardwright.parallel.rules import rules_of
+from shardwright.parallel.rules import rules_for
 from shardwright.parallel.rules.rule import Case
 from shardwright.planning.complete import full_order
 from shardwright.spec.job import Job
@@ -276,7 +276,7 @@ def _sequence_parallel(job: Job, plans: Plans) -> Plans:
         both = plans[np.concatenate([np.arange(len(plans)), np.flatnonzero(plans.sp)])]
         return replace(both, sp=both.sp & (np.arange(len(both)) < len(plans)))
     case, allowed = Case(job), plans.sp.copy()
-    for rule in rules_of(job.framework):
+    for rule in rules_for(job):
         if "sp" in rule.keys:
             allowed &= ~rule.broken(case, plans)
     return replace(plans, sp=allowed)

@@ -35,6 +35,10 @@ class Framework(Section):
     overlaps_tp: bool = False
     # The sequence is cut in 2 × cp pieces for Ulysses too, and not only for a ring.
     ulysses_halves: bool = False
+    # It compiles any sharding that it is given, and not only its own recipe.
+    runs_any_sharding: bool = False
+    # Its collectives do not take these dtypes.
+    cannot_send: tuple[str, ...] = ()
     etp_follows_tp: bool = False
     vocab_multiple: int = 1
     # Whether layers that divide evenly are split evenly, or by cost with the head counted.

@@ -1,11 +1,13 @@
 """A job: a model, a cluster, a training set-up and what the user has fixed."""
 
 from dataclasses import dataclass, field
+from math import prod
 
 from shardwright.core.units import DTYPE_BYTES
 from shardwright.spec.cluster import Cluster
 from shardwright.spec.constants import Constants
 from shardwright.spec.framework import Framework
+from shardwright.spec.graph_model import GraphModel
 from shardwright.spec.model import Model
 from shardwright.spec.plan import PlanSection
 from shardwright.spec.search import SearchSection
@@ -22,7 +24,18 @@ class Job:
     search: SearchSection = field(default_factory=SearchSection)
     plan: PlanSection | None = None
     sharding: ShardingSection = field(default_factory=ShardingSection)
+    # Axes and their sizes, the last one fastest, in place of a plan's degrees.
+    mesh: tuple[tuple[str, int], ...] = ()
     constants: Constants = field(default_factory=Constants)
+
+    @property
+    def pads_vocab(self) -> bool:
+        return not isinstance(self.model, GraphModel)
+
+    def mesh_ways(self, dim: str) -> int:
+        """How many devices the rules split a dim over, on the hand-made mesh."""
+        sizes = dict(self.mesh)
+        return prod(sizes[axis] for axis in self.sharding.dim_rules.get(dim, ()))
 
     @property
     def overlap(self) -> bool:
@@ -33,6 +46,11 @@ class Job:
     def fused_loss(self) -> bool:
         chosen = self.training.fused_loss
         return self.framework.fused_loss if chosen is None else chosen
+
+    @property
+    def defers_reduction(self) -> bool:
+        syncs = self.training.sync_each_batch
+        return self.framework.defers_reduction if syncs is None else not syncs
 
     @property
     def activation_bytes(self) -> float:

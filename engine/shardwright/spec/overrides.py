@@ -11,11 +11,12 @@ from shardwright.spec.plan import KEY_ALIASES
 # A name here is short for a mapping with `from`.
 _PRESET_KEYS = (("model",), ("cluster", "device"))
 # Below these, keys are the user's own names and keep their spelling.
-_NAMED_BY_USER = (("mesh",), ("sharding", "rules"), ("sharding", "pins"))
+_OPERATOR_KEYS = (("sharding", "rules"), ("sharding", "pins"))
+_NAMED_BY_USER = (("mesh",), ("dims",), ("blocks",), ("model", "dims"), ("model", "blocks"))
 
 
 def canonical_key(parents: tuple[str, ...], key: Any) -> str:
-    if parents in _NAMED_BY_USER:
+    if parents in _OPERATOR_KEYS or parents[:1] in _NAMED_BY_USER or parents[:2] in _NAMED_BY_USER:
         return str(key)
     word = str(key).strip().lower().replace("-", "_").replace(" ", "_")
     return KEY_ALIASES.get(word, word) if len(parents) == 1 else word
@@ -42,7 +43,8 @@ def parse_overrides(settings: Iterable[str]) -> dict[str, Any]:
         if not equals or not all(part.strip() for part in key.split(".")):
             raise InputError(f"--set {setting}: expected KEY=VALUE, such as plan.tp=8")
         overrides.pop(key, None)  # The last one given is applied last.
-        overrides[key] = parse(text, f"--set {setting}")
+        # A script in Python prints a fix's null as None.
+        overrides[key] = None if text == "None" else parse(text, f"--set {setting}")
     return overrides
 
 
@@ -73,7 +75,7 @@ def _path(dotted: str) -> tuple[str, ...]:
     path: tuple[str, ...] = ()
     parts = dotted.split(".")
     for index, part in enumerate(parts):
-        if path in _NAMED_BY_USER:  # An operator's name holds a dot.
+        if path in _OPERATOR_KEYS:  # An operator's name holds a dot.
             return (*path, ".".join(parts[index:]))
         path = (*path, canonical_key(path, part))
     return path

@@ -16,6 +16,9 @@ MAX_DEGREE = 2**22
 MAX_STAGES = 1024
 MAX_CHUNKS_PER_STAGE = 128
 
+# The keys that still mean something beside a hand-made mesh.
+WITH_MESH = ("micro_batch", "zero", "reshard_after_forward", "recompute")
+
 # What MindFormers, Megatron and torchtitan call the same things.
 KEY_ALIASES = {"mp": "tp", "mbs": "micro_batch", "mb": "micro_batches", "gbs": "global_batch"}
 _CP_ALIASES = {
@@ -109,6 +112,8 @@ class Plan:
     stage_recompute: tuple[int, ...] | None
     order: tuple[Dimension, ...]
     global_batch: int
+    # On a hand-made mesh, dp is what splits the batch and tp is all the rest.
+    mesh: tuple[tuple[str, int], ...] = ()
 
     @property
     def micro_batches(self) -> int:
@@ -117,7 +122,9 @@ class Plan:
     def section(self) -> dict[str, Any]:
         """Every key, as a job's `plan` section."""
         values = asdict(self)
-        del values["global_batch"]
+        del values["global_batch"], values["mesh"]
+        if self.mesh:
+            values = {key: values[key] for key in WITH_MESH}
         return {key: list(v) if isinstance(v, tuple) else v for key, v in values.items()}
 
     def words(self) -> list[str]:
@@ -139,7 +146,10 @@ class Plan:
             f"recompute {self.recompute}": self.recompute != "none",
             self.schedule: self.schedule not in ("1f1b", "interleaved"),
         }
-        return [word for word, matters in shown.items() if matters]
+        words = [word for word, matters in shown.items() if matters]
+        if self.mesh:
+            words = [f"{axis} {size}" for axis, size in self.mesh] + words[1 + (self.tp > 1) :]
+        return words
 
     @property
     def name(self) -> str:

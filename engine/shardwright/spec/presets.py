@@ -1,4 +1,4 @@
-"""The built-in devices, models, framework profiles and examples, which are YAML files."""
+"""The built-in devices, models, graphs, framework profiles and examples, which are YAML files."""
 
 from copy import deepcopy
 from functools import cache
@@ -9,7 +9,7 @@ from typing import Literal
 from shardwright.core.documents import Document, read_document
 from shardwright.core.errors import InputError, suggestion
 
-Kind = Literal["devices", "models", "frameworks", "examples"]
+Kind = Literal["devices", "models", "graphs", "frameworks", "examples"]
 
 
 def folder(kind: Kind) -> Path:

@@ -78,6 +78,10 @@ class Training(Section):
         "adam", description="A name, or bytes of state per parameter."
     )
     accumulates: bool = Field(True, description="Gradients may accumulate without a pipeline.")
+    sync_each_batch: bool | None = Field(
+        None,
+        description="Under FSDP2, reduce gradients after each micro-batch, to keep them sharded.",
+    )
     document_length: Count | None = Field(
         None, description="Packed documents of this length attend only within themselves."
     )

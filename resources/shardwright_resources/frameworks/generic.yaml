@@ -8,3 +8,4 @@ schedules: [1f1b, interleaved, gpipe]
 features: [fp8, lora, offload]
 rules: [vocab.padded]
 overlap: true
+runs_any_sharding: true

@@ -17,3 +17,4 @@ unverified: [fp8.offered, lora.offered, offload.offered]
 overlap: true
 ulysses_halves: true
 fp32_gradients: [bf16, fp16]
+cannot_send: [bool]  # As MindSpore's edge cost model has it.

@@ -10,3 +10,4 @@ rules: [vocab.padded]
 unverified: [schedule.offered, op.hidden]
 overlap: true
 fp32_weights: true
+runs_any_sharding: true

@@ -20,3 +20,4 @@ unverified:
 overlap: true
 ulysses_halves: true
 fp32_gradients: [bf16, fp16]
+cannot_send: [bool]  # As MindSpore's edge cost model has it.

@@ -5,6 +5,7 @@ from functools import cache
 from shardwright.parallel.plans import Plans
 from shardwright.parallel.rules import (
     arithmetic,
+    by_hand,
     context,
     context_optional,
     offered,
@@ -22,6 +23,12 @@ _OPTIONAL = (*optional.RULES, *pipeline.OPTIONAL, *sharded.RULES, *context_optio
 BY_LISTING = {rule.listing: rule for rule in (*_COMMON, *_OPTIONAL)}
 
 
+def rules_for(job: Job) -> tuple[Rule, ...]:
+    if job.mesh:  # No framework's rules speak of axes that it has never heard of.
+        return (*by_hand.RULES, BY_LISTING["precision"], BY_LISTING["zero.offered"])
+    return (*rules_of(job.framework), *[by_hand.UNEVEN] * bool(job.sharding.rules))
+
+
 @cache
 def rules_of(framework: Framework) -> tuple[Rule, ...]:
     return (
@@ -36,7 +43,7 @@ def broken_rules(job: Job, plan: Plan) -> list[Rule]:
 
 
 def broken_in(case: Case, plan: Plans) -> list[Rule]:
-    return [rule for rule in rules_of(case.framework) if rule.test(case, plan)]
+    return [rule for rule in rules_for(case.job) if rule.test(case, plan)]
 
 
 def causes(case: Case, broken: list[Rule]) -> list[Rule]:

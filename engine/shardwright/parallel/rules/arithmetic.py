@@ -12,7 +12,11 @@ from shardwright.spec.job import Job
 
 
 def padded_vocab(job: Job, tp: Ints) -> Ints:
-    multiple = job.framework.vocab_multiple * tp
+    if not job.pads_vocab:
+        return np.full_like(tp, job.model.vocab)
+    multiple = (
+        np.full_like(tp, job.mesh_ways("vocab")) if job.mesh else job.framework.vocab_multiple * tp
+    )
     return -(-job.model.vocab // multiple) * multiple
 
 

@@ -1,0 +1,67 @@
+"""What the `sharding` section asks of a solution, as named restrictions that can be lifted."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from shardwright.core.errors import InputError, suggestion
+from shardwright.cost.pins import strategies_with
+from shardwright.cost.recipe import DOORS, recipe, replicated
+from shardwright.cost.setting import Setting
+from shardwright.cost.strategies import Sharding, Strategy
+from shardwright.model.graph import Kind, Operator
+
+Admits = Callable[[Operator, Strategy], bool]
+
+_TOKEN_DIMS = ("batch", "seq", "slots", "experts", "heads", "kv_heads")
+
+
+@dataclass(frozen=True, eq=False)
+class Steering:
+    recipe: Sharding
+    # The recipe with the pins put in, and what departures are counted from.
+    pinned: Sharding
+    baseline: Sharding
+    pins: Mapping[str, tuple[Strategy, ...]]
+    # By the job's field that asks for it.
+    restrictions: Mapping[str, Admits]
+
+
+def steering_of(setting: Setting) -> Steering:
+    section, graph, plain = setting.job.sharding, setting.graph, recipe(setting)
+    typed = [(name, text, f"sharding.pins.{name}") for name, text in section.pins if text]
+    pins, restrictions = {}, {}
+    for name, text, field in typed:
+        if name not in graph.operators:
+            hint = suggestion(name, graph.operators)
+            raise InputError(f"{field} is not an operator; {hint}", field)
+        pins[name] = strategies_with(setting, graph[name], text, plain[name], field)
+        restrictions[field] = _pinned(name, pins[name])
+    if section.use_all_devices:
+        restrictions["sharding.use_all_devices"] = _uses_all(setting)
+    if section.alignment > 1:
+        restrictions["sharding.alignment"] = _aligned(setting, section.alignment)
+    baseline = replicated(setting) if section.baseline == "replicated" else plain
+    return Steering(plain, recipe(setting, typed) if typed else plain, baseline, pins, restrictions)
+
+
+def _pinned(name: str, allowed: tuple[Strategy, ...]) -> Admits:
+    return lambda operator, strategy: operator.name != name or strategy in allowed
+
+
+def _uses_all(setting: Setting) -> Admits:
+    def admits(operator: Operator, strategy: Strategy) -> bool:
+        exempt = not operator.kind.computes or operator.kind in DOORS
+        return exempt or strategy.used.issuperset(setting.grid.views[operator.output.view])
+
+    return admits
+
+
+def _aligned(setting: Setting, multiple: int) -> Admits:
+    def admits(operator: Operator, strategy: Strategy) -> bool:
+        return operator.kind is not Kind.CONTRACTION or all(
+            setting.first_sizes[dim] % (multiple * setting.grid.group(axes).members[0]) == 0
+            for dim, axes in strategy.splits
+            if dim not in _TOKEN_DIMS
+        )
+
+    return admits

@@ -1,0 +1,8 @@
+# Llama 3.1 8B on a mesh laid out by hand. Weights are stored over fsdp, and gathered for use.
+format: 1
+model: llama-3.1-8b
+cluster: {device: h100, nodes: 4}
+training: {framework: jax, seq: 8192, global_batch: 32}
+mesh: {data: 2, fsdp: 4, model: 4}
+sharding:
+  rules: {batch: [data, fsdp], heads: model, ffn: model, vocab: model, hidden: fsdp}

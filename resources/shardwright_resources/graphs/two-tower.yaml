@@ -1,0 +1,18 @@
+# Retrieval, and no transformer: users and items are embedded apart, then scored in all pairs.
+format: 1
+name: Two-tower retrieval
+dims: {batch: 8192, candidates: 65536, users: 8M, items: 4M, width: 128, ffn: 2048, embed: 256}
+blocks:
+  towers:
+    context: input(batch width)
+    user: lookup([users width]) -> batch width
+    mixed: add(user, context)
+    user_up: einsum(mixed, [width ffn]) -> batch ffn
+    user_act: relu(user_up)
+    query: einsum(user_act, [ffn embed]) -> batch embed
+    item: lookup([items width]) -> candidates width
+    item_up: einsum(item, [width ffn]) -> candidates ffn
+    item_act: relu(item_up)
+    key: einsum(item_act, [ffn embed]) -> candidates embed
+    scores: einsum(query, key) -> batch candidates
+    loss: cross_entropy(scores)
