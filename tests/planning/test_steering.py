@@ -45,7 +45,9 @@ def test_a_pin_as_is_moves_one_operator_and_shows_what_that_causes():
 def test_a_pin_moves_nothing_unrelated():
     roomy = {"memory_gib": 1000}  # A limit that binds would relate everything.
     free = operators(solved(roomy))
-    pinned = operators(solved(roomy | {"pins.head.logits": "batch/dp seq hidden/tp -> batch/dp seq vocab +tp"}))
+    pinned = operators(
+        solved(roomy | {"pins.head.logits": "batch/dp seq hidden/tp -> batch/dp seq vocab +tp"})
+    )
     assert {
         name.partition(".")[0] for name in free if free[name].output != pinned[name].output
     } == {"head"}

@@ -245,7 +245,10 @@ class MeshView(View):
             chosen = dimension is self.along
             fill = theme.tint(colour, 0.1) if chosen else theme.panel
             sheet.box(box, fill, colour if chosen else None, radius=4, weight=1.5)
-            title = Run(f"{name} {degree:,}", colour, True), Run(f"  {NAMES.get(name, 'axis')}", theme.muted)
+            title = (
+                Run(f"{name} {degree:,}", colour, True),
+                Run(f"  {NAMES.get(name, 'axis')}", theme.muted),
+            )
             detail = dimension.groups_text()
             if rank is not None and degree > 1:
                 detail = f"at {dimension.coordinate(rank)}; ranks {dimension.members_text(rank)}"
