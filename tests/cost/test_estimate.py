@@ -43,9 +43,10 @@ def test_mfu_counts_six_flops_a_weight_and_half_of_attention():
     assert result.mfu == pytest.approx(flops / result.step_s / (8 * 989e12))
 
 
-def test_days_follow_from_tokens():
-    result = priced({"training.tokens": "2T"})
+def test_days_and_cost_follow_from_tokens():
+    result = priced({"training.tokens": "2T", "training.price_per_device_hour": 2.5})
     assert result.days == pytest.approx(2e12 / (64 * 4096) * result.step_s / 86_400)
+    assert result.cost == 2.5 * result.device_hours == pytest.approx(2.5 * 8 * 24 * result.days)
 
 
 @pytest.mark.parametrize("vpp", [1, 2, 4])

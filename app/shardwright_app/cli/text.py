@@ -59,7 +59,9 @@ def summary(estimate: Estimate) -> Text:
         (f"{format_time(estimate.step_s)} a step", "bold"),
         f" ({format_time(low_s)} to {format_time(high_s)}), {estimate.mfu:.1%} MFU, "
         f"{estimate.tokens_per_s:,.0f} tokens/s",
-        f", {estimate.days:,.1f} days\n" if estimate.days else "\n",
+        f", {estimate.days:,.1f} days" if estimate.days else "",
+        f", {estimate.device_hours:,.0f} device-hours" if estimate.device_hours else "",
+        f", costing {estimate.cost:,.0f}\n" if estimate.cost else "\n",
         f"{estimate.allocated_gib:.1f} GiB allocated, {estimate.reserved_gib:.1f} reserved, "
         f"of {estimate.capacity_gib:g}",
         f"; {estimate.host_gib:.0f} GiB on a host: " if estimate.host_gib else ": ",

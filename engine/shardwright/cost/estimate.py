@@ -43,7 +43,10 @@ class Estimate:
     time_s: Mapping[str, float]
     tokens_per_s: float
     mfu: float
+    # Of the whole run, where the job gives its tokens, and a price.
     days: float | None
+    device_hours: float | None
+    cost: float | None
     verdict: memory.Verdict
     allocated_gib: float
     reserved_gib: float
@@ -92,6 +95,8 @@ def from_parts(job: Job, plan: Plan, parts: Floats) -> Estimate:
         pipeline.graph, training.seq, training.document_length
     )
     peak = job.cluster.devices * peak_flops_per_s(job.cluster.device, training.precision)
+    days = training.tokens and training.tokens / tokens_per_s / DAY_S
+    device_hours, price = days and days * 24 * job.cluster.devices, training.price_per_device_hour
     return Estimate(
         plan=plan,
         step_s=step_s,
@@ -99,7 +104,9 @@ def from_parts(job: Job, plan: Plan, parts: Floats) -> Estimate:
         time_s=time_s,
         tokens_per_s=tokens_per_s,
         mfu=flops / (3 if job.sharding.forward_only else 1) / step_s / peak,
-        days=training.tokens / tokens_per_s / DAY_S if training.tokens else None,
+        days=days,
+        device_hours=device_hours,
+        cost=price and device_hours and price * device_hours,
         verdict=memory.verdict(job, allocated_gib, host_gib),
         allocated_gib=allocated_gib,
         reserved_gib=memory.reserved_gib(job, allocated_gib),

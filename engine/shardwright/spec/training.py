@@ -91,6 +91,9 @@ class Training(Section):
     lora: Lora | None = Field(None, description="Train low-rank adapters on frozen weights.")
     offload: bool = Field(False, description="Optimizer state lives in the host's memory.")
     tokens: Amount | None = Field(None, description="Tokens in the whole run, such as 15T.")
+    price_per_device_hour: Amount | None = Field(
+        None, description="What one device costs for an hour, in any currency."
+    )
 
     @property
     def optimizer_bytes(self) -> float:
