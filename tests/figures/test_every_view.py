@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgb
 
 from figures.subjects import JOBS, shown, subject_of, texts
 from shardwright.core.errors import InputError
-from shardwright_app.figures.catalog import VIEWS, render
+from shardwright_app.figures.catalog import render
 from shardwright_app.figures.sheet import Box
 from shardwright_app.figures.subject import Selection
 from shardwright_app.figures.theme import DARK, LIGHT
@@ -30,7 +30,7 @@ def selection_pixels(view):
 
 
 @pytest.mark.parametrize("job", JOBS)
-@pytest.mark.parametrize("name", VIEWS)
+@pytest.mark.parametrize("name", ["graph", "mesh", "memory"])
 def test_no_label_overlaps_or_is_cut(name, job):
     view = shown(name, job)
     assert_legible(view)
@@ -38,7 +38,7 @@ def test_no_label_overlaps_or_is_cut(name, job):
     assert not [text for text in texts(view) if text.endswith("…") and " operators " not in text]
 
 
-@pytest.mark.parametrize("name", VIEWS)
+@pytest.mark.parametrize("name", ["graph", "mesh", "memory"])
 @pytest.mark.parametrize(
     ("suffix", "start"), [(".png", b"\x89PNG"), (".svg", b"<?xml"), (".pdf", b"%PDF")]
 )

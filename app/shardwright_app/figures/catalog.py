@@ -6,15 +6,38 @@ from io import BytesIO
 from matplotlib.figure import Figure
 
 from shardwright.core.errors import InputError, suggestion
+from shardwright_app.figures.compare import CompareView
+from shardwright_app.figures.departures import DeparturesView
+from shardwright_app.figures.edge_costs import EdgeCostsView
 from shardwright_app.figures.graph import GraphView
 from shardwright_app.figures.memory import MemoryView
 from shardwright_app.figures.mesh import MeshView
+from shardwright_app.figures.pipeline import PipelineView
+from shardwright_app.figures.plans import PlansView
+from shardwright_app.figures.scaling import ScalingView
 from shardwright_app.figures.sheet import PIXELS_PER_INCH
 from shardwright_app.figures.subject import Subject
+from shardwright_app.figures.tensor import TensorView
 from shardwright_app.figures.theme import LIGHT, Theme
+from shardwright_app.figures.timing import TimeView
 from shardwright_app.figures.view import View
 
-VIEWS: Mapping[str, type[View]] = {"graph": GraphView, "mesh": MeshView, "memory": MemoryView}
+VIEWS: Mapping[str, type[View]] = {
+    "graph": GraphView,
+    "mesh": MeshView,
+    "memory": MemoryView,
+    "time": TimeView,
+    "pipeline": PipelineView,
+    "plans": PlansView,
+    "departures": DeparturesView,
+    "scaling": ScalingView,
+    "compare": CompareView,
+    "tensor": TensorView,
+    "edge": EdgeCostsView,
+}
+# These follow the selected operator or edge, and are small enough for the inspector.
+DETAILS = ("tensor", "edge")
+TABS = tuple(name for name in VIEWS if name not in DETAILS)
 SUFFIXES = (".png", ".svg", ".pdf")
 
 _MOST_PIXELS = 16e6

@@ -25,6 +25,7 @@ from shardwright_app.figures.lettering import (
     shortened,
     width_of,
 )
+from shardwright_app.figures.subject import Selection
 
 PIXELS_PER_INCH = 100
 
@@ -96,6 +97,8 @@ class Sheet:
     def __init__(self) -> None:
         # What was written and where, for those who cannot look.
         self.texts: list[tuple[str, Box]] = []
+        # What can be clicked; later ones lie on top.
+        self.targets: list[tuple[Box, Selection]] = []
         self._floor = 0
         self._outlines: defaultdict[_Style, list[Outline]] = defaultdict(list)
         self._words: defaultdict[_Style, list[tuple[Run, float, Point]]] = defaultdict(list)

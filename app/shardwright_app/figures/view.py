@@ -1,7 +1,7 @@
 """What every view answers to. A new view overrides `paint`, and what else it needs."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Generic, TypeVar
 
 from matplotlib.artist import Artist
 from matplotlib.backend_bases import RendererBase
@@ -10,12 +10,12 @@ from matplotlib.transforms import Affine2D
 
 from shardwright.core.errors import InputError, suggestion
 from shardwright_app.figures.camera import Camera
+from shardwright_app.figures.needs import Need
 from shardwright_app.figures.sheet import PIXELS_PER_INCH, Box, Point, Sheet
 from shardwright_app.figures.subject import Selection, Subject
 from shardwright_app.figures.theme import Theme
 
-# A smaller figure shows the top left of this much, so that no area is ever negative.
-_LEAST_SIZE = (480, 240)
+Shown = TypeVar("Shown")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Option:
     choices: tuple[str, ...] = ()
 
 
-class View:
+class Picture(Generic[Shown]):
     """Fills one figure. After any call that changes it, the owner redraws the canvas.
 
     Pixels are Matplotlib's, as in a mouse event's `x` and `y`: physical, from the bottom left.
@@ -37,14 +37,19 @@ class View:
 
     title: ClassVar[str]
     options: ClassVar[tuple[Option, ...]] = ()
+    # Those that `needs.missing` names are for the owner to supply, away from the event loop.
+    needs: ClassVar[tuple[Need, ...]] = ()
+    # A smaller figure shows the top left of this much, so that no area is ever negative.
+    least_size: ClassVar[Point] = (480, 240)
 
     def __init__(self, figure: Figure, theme: Theme) -> None:
         self.figure, self.theme = figure, theme
-        self.subject: Subject | None = None
+        self.subject: Shown | None = None
         self.selection: Selection | None = None
         self.values = {option.name: option.default for option in self.options}
         self.camera = Camera(Box(0, 0, 1, 1), (1, 1))
         self._arranged_size: Point | None = None
+        self._frame: Sheet | None = None
         figure.clear()
         figure.set_facecolor(theme.background)
         figure.add_artist(_Canvas(self))
@@ -52,9 +57,9 @@ class View:
     @property
     def size(self) -> Point:
         width, height = self.figure.get_size_inches() * PIXELS_PER_INCH
-        return max(float(width), _LEAST_SIZE[0]), max(float(height), _LEAST_SIZE[1])
+        return max(float(width), self.least_size[0]), max(float(height), self.least_size[1])
 
-    def show(self, subject: Subject) -> None:
+    def show(self, subject: Shown) -> None:
         self.subject = subject
         self._rebuild()
 
@@ -72,7 +77,7 @@ class View:
         self._rebuild()
 
     def select(self, selection: Selection | None) -> None:
-        self.selection = selection
+        self.selection, self._frame = selection, None
 
     def reveal(self, selection: Selection) -> None:
         """Bring it into sight, as after Find."""
@@ -85,16 +90,26 @@ class View:
         self.resized()
         return self.pick(*self._on_sheet(x_px, y_px)) if self.subject else None
 
+    def outline(self, selection: Selection) -> Box | None:
+        """What to frame under the pointer, in logical pixels from the top left, as Qt counts.
+
+        It draws nothing, so the owner can paint it over the last frame.
+        """
+        targets = reversed(self._targets())
+        return next((box for box, target in targets if target == selection), None)
+
     def describe(self, selection: Selection) -> str:
         """Plain text for a tooltip; empty if the view does not show this."""
         return ""
 
     def zoom(self, x_px: float, y_px: float, factor: float) -> None:
         self.camera.zoom(*self._on_sheet(x_px, y_px), factor)
+        self._frame = None
 
     def pan(self, dx_px: float, dy_px: float) -> None:
         ratio = PIXELS_PER_INCH / self.figure.dpi
         self.camera.pan(dx_px * ratio, -dy_px * ratio)
+        self._frame = None
 
     def fit(self) -> None:
         self.camera.moved = False
@@ -103,7 +118,7 @@ class View:
 
     def resized(self) -> None:
         if self.subject and self._arranged_size != self.size:
-            self._arranged_size = self.size
+            self._arranged_size, self._frame = self.size, None
             self.arrange(self.subject)
 
     def sheet(self) -> Sheet:
@@ -112,23 +127,26 @@ class View:
         sheet = Sheet()
         if self.subject:
             self.paint(sheet, self.subject)
+        self._frame = sheet
         return sheet
 
     def spread(self) -> Point:
         """Open everything for a still picture, and give the size at which all of it reads."""
         return 1100, 560
 
-    def prepare(self, subject: Subject) -> None:
+    def prepare(self, subject: Shown) -> None:
         """Work that depends on the subject and the options."""
 
-    def arrange(self, subject: Subject) -> None:
+    def arrange(self, subject: Shown) -> None:
         """Work that depends on the size too."""
 
-    def paint(self, sheet: Sheet, subject: Subject) -> None:
+    def paint(self, sheet: Sheet, subject: Shown) -> None:
         raise NotImplementedError
 
     def pick(self, x: float, y: float) -> Selection | None:
-        return None
+        """By default, the last of the frame's targets that lies there."""
+        targets = reversed(self._targets())
+        return next((target for box, target in targets if box.contains(x, y)), None)
 
     def aim(self, camera: Camera) -> None:
         """Take a new camera, but stay where the user has gone."""
@@ -137,6 +155,9 @@ class View:
             camera.scale = old.scale
             camera.zoom(0, 0, 1)
             camera.look_from(old.x, old.y)
+
+    def _targets(self) -> list[tuple[Box, Selection]]:
+        return (self._frame or self.sheet()).targets
 
     def _rebuild(self) -> None:
         if self.subject:
@@ -149,10 +170,14 @@ class View:
         return x_px * ratio, (self.figure.bbox.height - y_px) * ratio
 
 
+class View(Picture[Subject]):
+    """A picture of a job and its plan."""
+
+
 class _Canvas(Artist):
     """Paints when the figure is drawn, so a burst of wheel events costs one frame."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: Picture[Shown]) -> None:
         super().__init__()
         self._view = view
 

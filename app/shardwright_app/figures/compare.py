@@ -1,0 +1,14 @@
+"""The Compare view: two plans side by side."""
+
+from shardwright_app.figures.lettering import Run
+from shardwright_app.figures.sheet import Sheet
+from shardwright_app.figures.subject import Subject
+from shardwright_app.figures.view import View
+
+
+class CompareView(View):
+    title = "Compare"
+    needs = ()
+
+    def paint(self, sheet: Sheet, subject: Subject) -> None:
+        sheet.text(12, 14, (Run(self.title, self.theme.text),), 13)
