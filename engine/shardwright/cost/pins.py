@@ -8,7 +8,7 @@ from math import prod
 from shardwright.core.errors import InputError
 from shardwright.cost.setting import Setting
 from shardwright.cost.strategies import Strategy, input_port, output_port, with_kv_heads
-from shardwright.mesh.layout import Axes, Layout, LayoutError, divides
+from shardwright.mesh.layout import Axes, Layout, LayoutError, divides, whole_names
 from shardwright.mesh.spellings import read_layout
 from shardwright.model.graph import Kind, Operator, Tensor
 
@@ -19,9 +19,15 @@ _BETWEEN = re.compile(r";|,(?![^(\[]*[)\]])(?=\s*(?:[A-Za-z_]|\[))")
 def strategies_with(
     setting: Setting, operator: Operator, text: str, near: Strategy, field: str
 ) -> tuple[Strategy, ...]:
-    """`text` is an output's layout, or `input; input -> output`. The likest to `near` is first."""
-    *before, after = text.split("->", 1)
+    """`text` is an output's layout, or `input; input -> output`. The likest to `near` is first.
+
+    A fork or a weight may add `| gradient +tp` or `| gradient reduced`, and a fork `| regather`
+    or `| keep`.
+    """
+    layouts, *clauses = (part.strip() for part in text.split("|"))
+    *before, after = layouts.split("->", 1)
     try:
+        partial, regather = _read_variant(setting, operator, clauses)
         output = _read(setting, operator.output, after)
         typed = [part for side in before for part in _split(side)]
         if len(typed) > len(operator.inputs):
@@ -39,7 +45,52 @@ def strategies_with(
     )
     if not found:
         raise InputError(f"{field} is {text!r}, but {_why_not(operator, [output, *inputs])}", field)
-    return tuple(sorted(found, key=lambda strategy: _distance(strategy, near)))
+    kept = [s for s in found if partial in (None, s.partial) and regather in (None, s.regather)]
+    if not kept:
+        known = ", ".join(f"`{variant_text(setting, operator, s)}`" for s in found)
+        raise InputError(f"{field} is {text!r}, but that layout goes only with {known}", field)
+    return tuple(sorted(kept, key=lambda strategy: _distance(strategy, near)))
+
+
+def pin_text(setting: Setting, operator: Operator, strategy: Strategy) -> str:
+    """The text for which `strategies_with` finds this strategy alone."""
+    mesh = setting.grid.shape
+    text = output_port(operator, strategy).value.text(mesh)
+    if variant := variant_text(setting, operator, strategy):
+        return f"{text} | {variant}"
+    if not operator.kind.computes or set(operator.dims) == set(operator.output.dims):
+        return text
+    inputs = (input_port(operator, i, strategy).value for i in range(len(operator.inputs)))
+    return f"{'; '.join(layout.text(mesh) for layout in inputs)} -> {text}"
+
+
+def variant_text(setting: Setting, operator: Operator, strategy: Strategy) -> str:
+    if operator.kind not in (Kind.FORK, Kind.PARAMETER):
+        return ""
+    axes = whole_names(sorted(strategy.partial), tuple(setting.grid.shape))
+    text = f"gradient {' '.join(f'+{axis}' for axis in axes) or 'reduced'}"
+    if operator.kind is Kind.FORK and operator.keeps:
+        text += " | regather" if strategy.regather else " | keep"
+    return text
+
+
+def _read_variant(
+    setting: Setting, operator: Operator, clauses: list[str]
+) -> tuple[frozenset[str] | None, bool | None]:
+    """Where the gradient stays partial, and whether to gather again; None if left open."""
+    partial, regather = None, None
+    for clause in clauses:
+        if operator.kind not in (Kind.FORK, Kind.PARAMETER):
+            raise LayoutError("only a fork or a weight takes anything after `|`", clause)
+        if clause in ("regather", "keep"):
+            regather = clause == "regather"
+        elif match := re.fullmatch(r"gradient\s+(?:reduced|(\+.*))", clause):
+            whole = " ".join(operator.output.dims)
+            partial = _read(setting, operator.output, f"{whole} {match[1] or ''}").partial
+        else:
+            known = "`gradient +AXIS`, `gradient reduced`, `regather` or `keep`"
+            raise LayoutError(f"cannot read {clause!r}; after `|` comes {known}", clause)
+    return partial, regather
 
 
 def _split(side: str) -> list[str]:

@@ -18,10 +18,11 @@ from shardwright.cost.recipe import leaders
 from shardwright.cost.setting import Setting
 from shardwright.cost.steering import Admits, Steering
 from shardwright.cost.strategies import Sharding, Strategy, input_port, output_port
-from shardwright.cost.tables import edge_tables
+from shardwright.cost.tables import EdgeTable, edge_tables
 from shardwright.cost.weights import time_weights
 from shardwright.model.graph import Edge as GraphEdge
 from shardwright.model.graph import Graph, Kind
+from shardwright.solver.evaluation import Evaluation
 from shardwright.solver.problem import Edge, EdgeMemory, Node, NodeMemory, Problem, Table
 from shardwright.spec.plan import Plan
 
@@ -39,6 +40,11 @@ class Restriction:
     admitted: Mapping[int, Mask]
     edges: tuple[Edge, ...] = ()
 
+    def admits(self, choice: Sequence[int]) -> bool:
+        pairs = (edge.cost.at(*(choice[node] for node in edge.nodes)) for edge in self.edges)
+        narrowed = all(mask[choice[node]] for node, mask in self.admitted.items())
+        return narrowed and np.inf not in pairs
+
 
 @dataclass(frozen=True, eq=False)
 class Formulation:
@@ -50,6 +56,24 @@ class Formulation:
     restrictions: Mapping[str, Restriction]
     # The pipeline stage of each memory row.
     row_stages: Ints
+    # Each edge of the graph by part, and what turns parts into the problem's costs and sizes.
+    tables: Mapping[GraphEdge, EdgeTable]
+    prices: "Prices"
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """All that can be lifted and can rule a sharding out."""
+        limits = [MEMORY] * (self.base.overbudget_coeff is None)
+        limits += [DEPARTURES] * (self.base.max_departures is not None)
+        return (*self.restrictions, *limits)
+
+    def broken(self, choice: Sequence[int], scored: Evaluation) -> tuple[str, ...]:
+        """The fields that a choice does not meet, given its evaluation under `base`."""
+        limits = {MEMORY: "memory", DEPARTURES: "max_departures"}
+        return (
+            *(name for name, rule in self.restrictions.items() if not rule.admits(choice)),
+            *(name for name, violation in limits.items() if violation in scored.violations),
+        )
 
     def problem(self, lifted: Collection[str] = ()) -> Problem:
         """`lifted` names the restrictions to leave out, among them MEMORY and DEPARTURES."""
@@ -77,7 +101,7 @@ class Formulation:
         return tuple(strategies.index(sharding[name]) for name, strategies in self.choices.items())
 
 
-class _Prices:
+class Prices:
     """Turns parts into seconds of the step and into bytes on each memory row."""
 
     def __init__(self, setting: Setting, plan: Plan) -> None:
@@ -113,7 +137,7 @@ def formulate(
     progress: Progress,
 ) -> Formulation:
     """`step_s` only scales the price of a tie."""
-    graph, section, prices = setting.graph, setting.job.sharding, _Prices(setting, plan)
+    graph, section, prices = setting.graph, setting.job.sharding, Prices(setting, plan)
     options, followed = choices(setting, steering), leaders(setting)
     number = {name: index for index, name in enumerate(options)}
     nodes, edges, following = [], [], []
@@ -138,7 +162,8 @@ def formulate(
         terms = prices.memory(operator.block, parts, shape)
         memory += [NodeMemory(number[name], size, weights) for size, weights in terms]
 
-    for edge, table in edge_tables(setting, options, _fetched(setting, steering), progress).items():
+    tables = edge_tables(setting, options, _fetched(setting, steering), progress)
+    for edge, table in tables.items():
         ends, area = (number[edge.source], number[edge.target]), table.allowed.shape
         time_s = np.where(table.allowed, prices.time_s(edge.block, table.parts, area), np.inf)
         edges.append(Edge(ends, Table(time_s, table.rows, table.columns)))
@@ -164,7 +189,7 @@ def formulate(
     }
     if section.elementwise_follows:
         restrictions["sharding.elementwise_follows"] = Restriction({}, tuple(following))
-    return Formulation(problem, options, restrictions, prices.row_stages)
+    return Formulation(problem, options, restrictions, prices.row_stages, tables, prices)
 
 
 def _narrowing(

@@ -11,6 +11,7 @@ from shardwright.cost.setting import Setting
 from shardwright.cost.steering import Steering, steering_of
 from shardwright.cost.strategies import Sharding
 from shardwright.model.graph import Kind
+from shardwright.planning.conflict import Conflict, find_conflict
 from shardwright.planning.description import Description, describe
 from shardwright.planning.formulation import Formulation, formulate
 from shardwright.solver.evaluation import evaluate
@@ -40,6 +41,8 @@ class Sharded:
     # Operators that leave the recipe, in a framework that runs nothing else.
     cannot_run: tuple[str, ...]
     notes: tuple[str, ...]
+    # Why nothing is feasible, where that is proved.
+    conflict: Conflict | None = None
 
     @property
     def departures(self) -> tuple[str, ...]:
@@ -119,16 +122,11 @@ class Sharder:
         """The answer is estimated in full, and has to beat the start by more than the gap."""
         notes = self._held_notes()
         if solution.choice is None:
-            reason = (
-                "No sharding meets" if solution.status == "infeasible" else "None was found for"
-            )
-            note = f"{reason} the pins and limits ({self.limit_gib:.1f} GiB); the recipe is shown."
-            shown = self.described(self.steering.pinned)
-            return replace(shown, status=solution.status, notes=(note, *notes))
+            return self._unsolved(solution.status, notes)
         result = self.described(self.posed.sharding(solution.choice))
         for start in (start for start in starts if start != solution.choice):
             kept = self.described(self.posed.sharding(start))
-            if self._cost_s(result.estimate) >= self._cost_s(kept.estimate) * (1 - GAP):
+            if self.cost_s(result.estimate) >= self.cost_s(kept.estimate) * (1 - GAP):
                 notes.append(f"The solver's answer gains under {GAP:.1%}, so it is not taken.")
                 result = kept
         return replace(
@@ -138,6 +136,16 @@ class Sharder:
             objective_bound=solution.lower_bound,
             notes=(*result.notes, *notes),
         )
+
+    def _unsolved(self, status: str, notes: list[str]) -> Sharded:
+        conflict = None
+        why = "No sharding was found within sharding.time_limit_s, though one may exist."
+        if status == "infeasible":
+            conflict = find_conflict(self.job, self.posed, self.limit_gib, self.progress)
+            why = conflict.message
+        shown = self.described(self.steering.pinned)
+        what = f"The recipe{', with the pins,' * bool(self.steering.pins)} is shown."
+        return replace(shown, status=status, conflict=conflict, notes=(why, what, *notes))
 
     def described(self, sharding: Sharding) -> Sharded:
         is_recipe = sharding == self.steering.recipe
@@ -158,7 +166,8 @@ class Sharder:
             description, cannot_run, tuple(notes),
         )  # fmt: skip
 
-    def _cost_s(self, priced: Estimate) -> float:
+    def cost_s(self, priced: Estimate) -> float:
+        """The step, with what a soft limit charges."""
         excess_gib = max(priced.allocated_gib - self.limit_gib, 0)
         return priced.step_s + (self.job.sharding.overbudget_coeff or 0) * excess_gib
 
@@ -166,7 +175,12 @@ class Sharder:
         notes = []
         if held := held_axes(self.setting, "main"):
             notes.append(f"The solver moves three axes at most, and left {', '.join(held)} alone.")
-        if self.job.model.experts:
+        if self.job.model.experts and self.job.mesh and not self.setting.grid.axes("ep"):
+            notes.append(
+                "Every device holds every expert, which is not the solver's to change. "
+                "To spread them, give sharding.rules.experts an axis."
+            )
+        elif self.job.model.experts:
             notes.append("Which device holds which experts was not the solver's to change.")
         return notes
 

@@ -1,4 +1,4 @@
-"""The first objective of `minimize_departures`, stated as a problem of its own."""
+"""Other objectives over the same choices, each stated as a problem of its own."""
 
 from dataclasses import replace
 
@@ -20,10 +20,7 @@ def fewest_departures(problem: Problem) -> Problem:
         )
         for node in problem.nodes
     )
-    edges = tuple(
-        Edge(edge.nodes, replace(edge.cost, values=_forbidding(edge.cost.values)))
-        for edge in problem.edges
-    )
+    edges = _free_edges(problem)
     # The ceiling becomes rows: the cost alone (the last), and the cost plus each soft row's excess.
     ceiling = np.inf if problem.max_cost is None else problem.max_cost
     row_count, coeff = len(problem.budgets), problem.overbudget_coeff
@@ -39,6 +36,29 @@ def fewest_departures(problem: Problem) -> Problem:
         memory += [EdgeMemory(edge.nodes, edge.cost, cost_weights) for edge in problem.edges]
     budgets = np.append(budgets, ceiling)
     return Problem(nodes, edges, tuple(memory), budgets, max_departures=problem.max_departures)
+
+
+def least_peak(problem: Problem) -> Problem:
+    """Allows the same choices but for the budgets, and costs the fullest row."""
+    nodes = tuple(
+        replace(
+            node,
+            compute=_forbidding(node.compute + node.communication),
+            communication=np.zeros(node.strategy_count),
+        )
+        for node in problem.nodes
+    )
+    budgets = np.zeros(len(problem.budgets))
+    return Problem(
+        nodes, _free_edges(problem), problem.memory, budgets, 1.0, problem.max_departures
+    )
+
+
+def _free_edges(problem: Problem) -> tuple[Edge, ...]:
+    return tuple(
+        Edge(edge.nodes, replace(edge.cost, values=_forbidding(edge.cost.values)))
+        for edge in problem.edges
+    )
 
 
 def _forbidding(cost: Floats) -> Floats:

@@ -4,14 +4,15 @@ The result is exact when every bucket has one step, and a lower bound otherwise.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 import numpy as np
 
-from shardwright.core.arrays import Floats
+from shardwright.core.arrays import Floats, Ints
 from shardwright.solver.clock import Clock
 from shardwright.solver.graph import Graph
-from shardwright.solver.schedule import Bucket, Step
+from shardwright.solver.schedule import Bucket, Read, Step
 
 # Entries added up at once: small enough for the processor's cache, and for a prompt cancel.
 CHUNK_ENTRIES = 1 << 16
@@ -26,6 +27,8 @@ class Elimination:
         self._clock = clock
         self._tables = [factor.priced(prices).ravel() for factor in graph.factors]
         self._shifts: dict[int, Floats] = {}
+        # Per message and entry: the least that the rest of the graph adds to it.
+        self._outside: dict[int, Floats] = {}
         self.bound = -float(prices @ graph.limits)
         for bucket in buckets:
             if len(bucket.steps) > 1:
@@ -38,10 +41,13 @@ class Elimination:
                 if not step.message.scope:
                     self.bound += float(message)
 
-    def best_options(self) -> list[int]:
+    def best_options(self, given: Mapping[int, int] | None = None) -> list[int]:
         """A choice that attains the bound, if the elimination was exact."""
         options = [0] * len(self._buckets)
         for bucket in reversed(self._buckets):
+            if given and bucket.variable in given:
+                options[bucket.variable] = given[bucket.variable]
+                continue
             total = np.zeros(bucket.option_count)
             for read in (read for step in bucket.steps for read in step.reads):
                 shape, offset = read.shape, 0
@@ -54,6 +60,47 @@ class Elimination:
             options[bucket.variable] = int(total.argmin())
         return options
 
+    def best_options_with(self, variable: int, option: int) -> list[int]:
+        """A choice that attains this option's bound, if exact. Call `entry_bounds` first.
+
+        It follows the messages from the variable's own factor to the root, at each step taking
+        the best entry that agrees with the one before. The other variables then follow as usual.
+        """
+        given, table, entry = {}, variable, option
+        while table in self._readers:
+            bucket, step, read = self._readers[table]
+            own, others = read.own.ravel(), self._offsets[table]
+            axis = read.shape.scope.index(bucket.variable)
+            stride = math.prod(read.shape.sizes[axis + 1 :])
+            own_part = entry // stride % read.shape.sizes[axis] * stride
+            rows = np.flatnonzero(own == own_part)
+            columns = np.flatnonzero(others == entry - own_part)
+            total = self._outside[step.writes][columns]
+            for r in step.reads:
+                index = r.own.ravel()[rows, None] + self._offsets[r.table][columns]
+                total = total + self._tables[r.table].take(index)
+            if step.writes in self._shifts:
+                total = total + self._shifts[step.writes].ravel()[rows, None]
+            if not total.size:
+                break
+            row, column = divmod(int(total.argmin()), len(columns))
+            given[bucket.variable], table, entry = int(rows[row]), step.writes, int(columns[column])
+        return self.best_options(given)
+
+    @cached_property
+    def _readers(self) -> dict[int, tuple[Bucket, Step, Read]]:
+        return {
+            r.table: (b, step, r) for b in self._buckets for step in b.steps for r in step.reads
+        }
+
+    @cached_property
+    def _offsets(self) -> dict[int, Ints]:
+        """Per table, its `others` for each entry of the message that it goes into."""
+        return {
+            table: np.broadcast_to(read.others, (1, *step.message.sizes)).ravel()
+            for table, (_, step, read) in self._readers.items()
+        }
+
     def entry_bounds(self) -> list[Floats]:
         """Per factor and entry, the bound on the choices that take it. Needs a finite `bound`."""
         best = [np.full(len(table), np.inf) for table in self._tables]
@@ -63,6 +110,7 @@ class Elimination:
                 whole = best[step.writes] if step.message.scope else self.bound
                 outside = np.full(len(inside), np.inf)
                 np.subtract(whole, inside, out=outside, where=np.isfinite(inside))
+                self._outside[step.writes] = outside
                 for chunk, total in self._sums(bucket, step):
                     total += outside.reshape(step.message.sizes)
                     for read in step.reads:

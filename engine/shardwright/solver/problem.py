@@ -42,6 +42,11 @@ class Table:
         column = second if self.columns is None else self.columns[second]
         return float(self.values[row, column])
 
+    def column(self, second: int) -> Floats:
+        """The value for each strategy of the first node."""
+        values = self.values[:, second if self.columns is None else self.columns[second]]
+        return values if self.rows is None else values[self.rows]
+
     def dense(self) -> Floats:
         """The values with one row and one column per strategy."""
         values = self.values if self.rows is None else self.values[self.rows]
