@@ -133,9 +133,9 @@ class Builder:
     def norm(self, name: str, x: Tensor, over: str = "hidden", whole: bool = True) -> Tensor:
         """Without `whole`, `over` may be split, at the price of summing the statistics."""
         dims = over.split()
-        inputs = [x, self.parameter(f"{name}_scale", dims)]
+        inputs = [x, self.parameter(f"{name}_scale", dims, x.view)]
         if self.model.norm == "layer":
-            inputs.append(self.parameter(f"{name}_bias", dims))
+            inputs.append(self.parameter(f"{name}_bias", dims, x.view))
         # Eager RMS norm keeps an fp32 copy of its input, and its result before the scale.
         eager = not self.fused and self.model.norm == "rms"
         return self.operator(
