@@ -59,7 +59,7 @@ def parameter(setting: Setting, operator: Operator, shards: Shards) -> Priced:
     count = elements = shards.elements(operator.output)
     if operator.tied_to:
         count = count * _needs_copy(setting, operator)
-    sharded, replicas = _zero_groups(setting, shards)
+    sharded, replicas = zero_groups(setting, shards)
     width = widths(setting, operator)
     traffic = _traffic(setting, operator, shards, count, width, sharded, replicas)
     parts = _state(setting, count, width, sharded.members)
@@ -89,7 +89,7 @@ def _needs_copy(setting: Setting, operator: Operator) -> Numbers:
     return (setting.plans.pp > 1) & (operator is twins[0] and place(original) != place(operator))
 
 
-def _zero_groups(setting: Setting, shards: Shards) -> tuple[Group, Group]:
+def zero_groups(setting: Setting, shards: Shards) -> tuple[Group, Group]:
     """Of the devices that hold copies: the nearest, which share one; and the rest."""
     plans, data = setting.plans, setting.grid.data_axes
     copies = shards.group(lambda strategy: strategy.partial.intersection(data))

@@ -1,14 +1,26 @@
 """The sharded run against the unsharded one."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
+from shardwright.core.arrays import Floats
 from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
+from shardwright.cost.recipe import leaders
+from shardwright.cost.setting import Setting
 from shardwright.cost.strategies import Sharding
+from shardwright.model.graph import Kind
+from shardwright.planning.verify.elementwise import FUNCTIONS
+from shardwright.planning.verify.miniature import Miniature, miniature
+from shardwright.planning.verify.run import Run, data_for
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Plan
 
 TOLERANCE = 1e-9
+# Tensors are near 1. A gradient that is zero but for rounding, as a key bias's is, has no scale.
+_LEAST_SCALE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -30,4 +42,84 @@ class Verification:
 def verify(
     job: Job, plan: Plan, sharding: Sharding, progress: Progress | None = None
 ) -> Verification:
-    raise InputError("no operator can be run on simulated devices yet")
+    """Raises InputError, with the operator's name, for what cannot be run."""
+    setting = Setting.of(job, plan)
+    _refuse_what_cannot_run(setting, sharding)
+    return compare(miniature(setting, sharding), progress or Progress())
+
+
+def compare(small: Miniature, progress: Progress) -> Verification:
+    data = data_for(small)
+    whole, sharded = Run(small.unsharded(), data, progress), Run(small, data, progress)
+    # A wrong sharding may overflow or divide by zero, which shows in its error.
+    with np.errstate(all="ignore"):
+        for done, run in enumerate((whole, sharded)):
+            progress.report("Verifying", done, 2)
+            run.forward()
+            if not small.setting.job.sharding.forward_only:
+                run.backward()
+        errors = {name: _error(got, wanted) for name, got, wanted in _pairs(sharded, whole)}
+    worst = max(errors, key=errors.__getitem__)
+    wrong = [name for name, error in errors.items() if error > TOLERANCE]
+    notes = (*(f"The first to go wrong is {name}." for name in wrong[:1]), *_notes(small))
+    devices = sharded.devices
+    return Verification(errors[worst], worst, len(errors), devices.count, len(devices.log), notes)
+
+
+def _pairs(sharded: Run, whole: Run) -> Iterator[tuple[str, Floats, Floats]]:
+    """In running order: what each device holds, and what it should."""
+    devices = sharded.devices
+    # The order of an expert's slots is the sharding's own, so they are judged by what follows.
+    names = [n for n, node in sharded.nodes.items() if "slots" not in node.operator.output.dims]
+    for name in names:
+        layout, wanted = sharded.port(name).value, whole.values[name][0]
+        yield name, devices.summed(sharded.values[name], layout), devices.shards(wanted, layout)
+    for name in (name for name in reversed(names) if name in whole.gradients):
+        got, wanted, label = sharded.gradients[name], whole.gradients[name][0], f"{name}'s gradient"
+        if weight := sharded.weights.get(name):
+            reduced, after = weight.reduced(got), whole.values[name][0] - wanted
+            yield label, reduced, weight.shares(wanted)
+            if weight.stays_whole:
+                yield f"{name} after a step", weight.stepped(reduced), weight.shards(after)
+        else:
+            layout = sharded.port(name).gradient
+            yield label, devices.summed(got, layout), devices.shards(wanted, layout)
+
+
+def _error(got: Floats, wanted: Floats) -> float:
+    if got.shape != wanted.shape:
+        return np.inf
+    error = float(np.abs(got - wanted).max() / max(np.abs(wanted).max(), _LEAST_SCALE))
+    return np.inf if np.isnan(error) else error
+
+
+def _refuse_what_cannot_run(setting: Setting, sharding: Sharding) -> None:
+    for name, operator in setting.graph.operators.items():
+        if operator.kind is Kind.ELEMENTWISE and operator.function not in FUNCTIONS:
+            raise InputError(f"cannot verify {name}: there is no rule for {operator.function}")
+        if "slots" in operator.dims and ("slots" in operator.whole or operator.kind is Kind.LOSS):
+            raise InputError(
+                f"cannot verify {name}: its result depends on how an expert's slots are filled"
+            )
+    for follower, leader in leaders(setting).items():
+        if sharding[follower] != sharding[leader]:
+            raise InputError(f"cannot verify {follower}: it must lie as {leader} does")
+
+
+def _notes(small: Miniature) -> Iterator[str]:
+    setting, graph = small.setting, small.setting.graph
+    for what, real, sizes in (
+        ("Axes", setting.grid.shape, small.mesh),
+        ("Dims", setting.first_sizes, small.sizes),
+    ):
+        if changed := [
+            f"{x} {real[x]:,} to {size}" for x, size in sizes.items() if size != real[x]
+        ]:
+            yield f"{what} were resized: {', '.join(changed)}."
+    yield "One micro-batch went through one repeat of each block."
+    if setting.plans.pp[0] > 1:
+        yield "All pipeline stages ran on one stage's devices, so traffic between them was not run."
+    if any(operator.kind is Kind.SCAN for operator in graph.order):
+        yield "Each scan was run as a simple decaying recurrence over the same dims."
+    if setting.job.sharding.forward_only:
+        yield "Only the forward pass was run."

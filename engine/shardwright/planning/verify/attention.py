@@ -1,0 +1,90 @@
+"""Causal attention with an online softmax: K and V go round a ring, or are gathered.
+
+Ulysses needs nothing here: it is the all-to-all on the edges.
+"""
+
+import numpy as np
+
+from shardwright.core.arrays import Floats, Ints, Mask
+from shardwright.planning.verify.call import Call, Kept, Result
+
+# Finite, so that a query with no key in one block does not make a NaN.
+_MASKED = -1e30
+_SEQ = 2
+
+
+def attention(c: Call, q: Floats, k: Floats, v: Floats, sinks: Floats | None = None) -> Result:
+    devices, ring, scale = c.devices, c.peers("seq"), q.shape[-1] ** -0.5
+    rounds, width = 1 if c.gathers else ring.size, k.shape[-1]
+    serves = _serves(c)
+
+    def first(k: Floats, v: Floats) -> Floats:
+        pair = np.concatenate([k, v], axis=-1)
+        return devices.all_gather(pair, ring, _SEQ) if c.gathers else pair
+
+    def passed_on(x: Floats) -> Floats:
+        return devices.permute(x, ring, (ring.place - 1) % ring.size)
+
+    def block(q: Floats, pair: Floats, turn: int) -> tuple[Floats, Floats, Floats]:
+        """Scores, keys and values. Each is [device, batch, head, ...], as `q` is."""
+        per_head = np.einsum("Zbsgw,Zhg->Zbhsw", pair, serves)
+        keys, values, length = per_head[..., :width], per_head[..., width:], pair.shape[_SEQ]
+        start = (ring.place - turn) % ring.size * length * (not c.gathers)
+        seen = _visible(c, start[:, None] + np.arange(length))
+        return np.where(seen, q @ keys.swapaxes(-1, -2) * scale, _MASKED), keys, values
+
+    q = q.swapaxes(2, 3)
+    # A sink is one more logit, whose value is zero.
+    sink = np.full((1, 1, 1, 1, 1), _MASKED) if sinks is None else sinks[:, None, :, None, None]
+    peak, total, y, pair = sink, np.ones_like(sink), np.zeros_like(sink), first(k, v)
+    for turn in range(rounds):
+        pair = passed_on(pair) if turn else pair
+        scores, _, values = block(q, pair, turn)
+        higher = np.maximum(peak, scores.max(axis=-1, keepdims=True))
+        fade, weights, peak = np.exp(peak - higher), np.exp(scores - higher), higher
+        total, y = total * fade + weights.sum(axis=-1, keepdims=True), y * fade + weights @ values
+    y, log_total = y / total, peak + np.log(total)
+
+    def backward(dy: Floats, kept: Kept) -> list[Floats]:
+        q, dy, pair = kept(0).swapaxes(2, 3), dy.swapaxes(2, 3), first(kept(1), kept(2))
+        pull = (dy * y).sum(axis=-1, keepdims=True)
+        dq, own, travelling = np.zeros_like(q), np.zeros_like(pair), np.zeros_like(pair)
+        for turn in range(rounds):
+            pair = passed_on(pair) if turn else pair
+            scores, keys, values = block(q, pair, turn)
+            weights = np.exp(scores - log_total)
+            dscores = weights * (dy @ values.swapaxes(-1, -2) - pull) * scale
+            dq += dscores @ keys
+            both = [dscores.swapaxes(-1, -2) @ q, weights.swapaxes(-1, -2) @ dy]
+            share = np.einsum("Zbhsw,Zhg->Zbsgw", np.concatenate(both, axis=-1), serves)
+            if turn:  # The gradients follow their block, and the last hop brings them home.
+                travelling = passed_on(travelling + share)
+            else:
+                own = share
+        dpair = devices.reduce_scatter(own, ring, _SEQ) if c.gathers else own + travelling
+        gradients = [dq.swapaxes(2, 3), dpair[..., :width], dpair[..., width:]]
+        if sinks is not None:
+            gradients.append(-(np.exp(sink - log_total) * pull).sum(axis=(1, 3, 4)))
+        return gradients
+
+    return y.swapaxes(2, 3), backward
+
+
+def _serves(c: Call) -> Floats:
+    """[device, query head, KV head]: 1 where the one uses the other."""
+    shared = c.dims(1)[2]
+    wanted = c.indices("heads") * c.sizes[shared] // c.sizes["heads"]
+    serves: Floats = 1.0 * (wanted[:, :, None] == c.indices(shared)[:, None])
+    return serves
+
+
+def _visible(c: Call, key_places: Ints) -> Mask:
+    """A window or a chunk is a little under half of the small sequence, so it crosses shards."""
+    query, key = c.indices("seq")[:, None, None, :, None], key_places[:, None, None, None]
+    span = max(c.sizes["seq"] // 2 - 1, 1)
+    seen: Mask = key <= query
+    if c.operator.window:
+        seen &= query - key < span
+    if c.operator.chunk:
+        seen &= query // span == key // span
+    return seen

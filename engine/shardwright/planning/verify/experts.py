@@ -1,0 +1,56 @@
+"""Dispatch and combine: one all-to-all each, among the devices that share out the experts.
+
+A device sends each expert one slot per token of its own, which is zero unless the token chose that
+expert. So no token is dropped, and every buffer has one size.
+"""
+
+import numpy as np
+
+from shardwright.core.arrays import Floats
+from shardwright.planning.verify.call import Call, Kept, Result
+
+_EXPERTS, _SLOTS = 1, 2
+
+
+def _to_experts(c: Call, gates: Floats, x: Floats) -> Floats:
+    peers = c.peers("experts")
+    slots = np.einsum("Zte,Zth->Zeth", gates, _rows(x))
+    return c.devices.all_to_all(slots, peers, _EXPERTS, peers, _SLOTS)
+
+
+def _from_experts(c: Call, slots: Floats) -> Floats:
+    peers = c.peers("experts")
+    return c.devices.all_to_all(slots, peers, _SLOTS, peers, _EXPERTS)
+
+
+def _rows(x: Floats) -> Floats:
+    return x.reshape(len(x), -1, x.shape[-1])
+
+
+def _copies(c: Call) -> int:
+    """Devices that hold the same token all send it, so each answers for a share of its gradient."""
+    return c.devices.count // c.peers("batch", "seq").size
+
+
+def dispatch(c: Call, x: Floats, routes: Floats) -> Result:
+    """The combine has no routes among its inputs, so the tokens are weighted here."""
+    expert, weight = np.divmod(_rows(routes), 1)
+    chose = 1.0 * (expert[..., None] % c.sizes["experts"] == np.arange(c.sizes["experts"]))
+    gates = np.einsum("Ztk,Ztke->Zte", weight, chose)
+    c.visits[c.operator.block] = chose.sum(axis=2)
+
+    def backward(dy: Floats, kept: Kept) -> list[Floats]:
+        returned = _from_experts(c, dy) * _copies(c)
+        dx = np.einsum("Zeth,Zte->Zth", returned, gates)
+        dgates = np.einsum("Zeth,Zth->Zte", returned, _rows(x))
+        droutes = np.einsum("Zte,Ztke->Ztk", dgates, chose)
+        return [dx.reshape(x.shape), droutes.reshape(routes.shape)]
+
+    return _to_experts(c, gates, x), backward
+
+
+def combine(c: Call, slots: Floats) -> Result:
+    visits = c.visits[c.operator.block]
+    tokens = [c.indices(dim).shape[1] for dim in c.operator.output.dims[:-1]]
+    y = np.einsum("Zeth,Zte->Zth", _from_experts(c, slots), visits)
+    return y.reshape(len(y), *tokens, -1), lambda dy, _: [_to_experts(c, visits, dy / _copies(c))]

@@ -1,0 +1,176 @@
+"""A sharded job made small enough to run. Its layouts and collectives stay the real job's."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from math import lcm, prod
+
+from shardwright.core.collectives import Collective
+from shardwright.core.errors import InputError
+from shardwright.cost import edges
+from shardwright.cost.parameters import zero_groups
+from shardwright.cost.setting import Setting, Shards
+from shardwright.cost.strategies import Sharding, Strategy
+from shardwright.mesh.layout import Axes
+from shardwright.mesh.steps import Step
+from shardwright.model.graph import Edge, Graph, Kind
+
+# A stage of so few devices is run as it is.
+_AS_IS_DEVICES = 16
+MAX_DEVICES = 256
+_MAX_ELEMENTS = 2**25
+# Long enough for a window to cut, for a choice among experts, and for a norm to leave something.
+_LEAST = {"seq": 8, "experts": 4, "hidden": 4, "top_k": 2}
+_LEAST_OTHERWISE = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Miniature:
+    setting: Setting
+    sharding: Sharding
+    paths: Mapping[Edge, edges.Paths]
+    views: tuple[Mapping[str, int], ...]
+    sizes: Mapping[str, int]
+    # Per parameter, its copies' axes, and how many of those devices share one flat buffer.
+    zero: Mapping[str, tuple[Axes, int]]
+
+    @property
+    def mesh(self) -> dict[str, int]:
+        return {axis: size for view in self.views for axis, size in view.items()}
+
+    def unsharded(self) -> "Miniature":
+        return replace(
+            self,
+            sharding=dict.fromkeys(self.sharding, Strategy.of({})),
+            paths=dict.fromkeys(self.paths, edges.Paths((), ())),
+            views=({},),
+            zero=dict.fromkeys(self.zero, ((), 1)),
+        )
+
+
+def miniature(setting: Setting, sharding: Sharding) -> Miniature:
+    graph = setting.graph
+    paths = {edge: edges.paths(setting, edge, sharding) for edge in graph.edges}
+    steps = [step for way in paths.values() for step in way.forward + way.backward]
+    real = [setting.mesh("main")]
+    if any(operator.output.view == "experts" for operator in graph.order):
+        real.append(setting.mesh("experts"))
+    zero = _zero(setting, sharding)
+    hybrid = {
+        axes for axes, sharing in zero.values() if 1 < sharing < _ways(setting.grid.shape, axes)
+    }
+    mesh = _small_mesh(real, steps, hybrid)
+
+    def small_sharing(axes: Axes, sharing: int) -> int:
+        copies, real_copies = _ways(mesh, axes), _ways(setting.grid.shape, axes)
+        if sharing == 1 or copies == real_copies:
+            return sharing
+        return copies if sharing == real_copies else copies // 2
+
+    splits = [pair for strategy in sharding.values() for pair in strategy.splits]
+    splits += [pair for step in steps for pair in step.after.by_dim.items()]
+    sizes = _small_sizes(setting, mesh, splits)
+    views = tuple({axis: mesh[axis] for axis in view} for view in real)
+    _check_size(graph, sizes, prod(views[0].values()))
+    zero = {name: (axes, small_sharing(axes, sharing)) for name, (axes, sharing) in zero.items()}
+    return Miniature(setting, sharding, paths, views, sizes, zero)
+
+
+def _ways(mesh: Mapping[str, int], axes: Iterable[str]) -> int:
+    return prod(mesh[axis] for axis in axes)
+
+
+def _zero(setting: Setting, sharding: Sharding) -> dict[str, tuple[Axes, int]]:
+    found = {}
+    for name, operator in setting.graph.operators.items():
+        if operator.kind is Kind.PARAMETER:
+            sharing, _ = zero_groups(setting, Shards(setting, operator, [sharding[name]]))
+            axes = tuple(a for a in setting.grid.data_axes if a in sharding[name].partial)
+            found[name] = (axes, int(sharing.members[0]))
+    return found
+
+
+def _small_mesh(
+    views: list[dict[str, int]], steps: list[Step], hybrid: set[Axes]
+) -> dict[str, int]:
+    """The fewest devices that keep every axis, and every equality that the sharding relies on."""
+    real = {axis: size for view in views for axis, size in view.items()}
+    if len({prod(view.values()) for view in views}) > 1:
+        raise InputError("cannot verify this plan: ep × etp does not divide dp × cp × tp", "plan")
+    if prod(views[0].values()) <= _AS_IS_DEVICES:
+        return real
+    equal = {pair for step in steps for pair in _equalities(step)}
+    for devices in (2**power for power in range(1, MAX_DEVICES.bit_length())):
+        distinct = {tuple(view): view for view in views}.values()
+        for shapes in product(*(list(_shapes(view, devices)) for view in distinct)):
+            mesh = {axis: size for shape in shapes for axis, size in shape.items()}
+            alike = all(_ways(mesh, a) == _ways(mesh, b) for a, b in equal)
+            if alike and all(_ways(mesh, axes) >= 4 for axes in hybrid):
+                return mesh
+    raise InputError(
+        f"cannot verify a sharding on the axes {', '.join(real)}: keeping them all takes over "
+        f"{MAX_DEVICES} simulated devices; try it on a mesh with fewer axes"
+    )
+
+
+def _shapes(view: Mapping[str, int], devices: int) -> Iterator[dict[str, int]]:
+    """Powers of two, none above the real size."""
+    if not view:
+        yield from [{}] * (devices == 1)
+        return
+    (axis, real), *rest = view.items()
+    for size in (2**power for power in range(1, min(real, devices).bit_length())):
+        yield from ({axis: size} | shape for shape in _shapes(dict(rest), devices // size))
+
+
+def _equalities(step: Step) -> Iterator[tuple[Axes, Axes]]:
+    """A permute keeps the shard's shape, and the meaning of each axis that it leaves alone."""
+    if step.collective is Collective.PERMUTE:
+        for before, after in zip(step.before.splits, step.after.splits, strict=True):
+            yield before, after
+            for axis in set(before).intersection(after).difference(step.axes):
+                yield before[: before.index(axis)], after[: after.index(axis)]
+
+
+def _small_sizes(
+    setting: Setting, mesh: Mapping[str, int], splits: Iterable[tuple[str, Axes]]
+) -> dict[str, int]:
+    operators, real = setting.graph.order, setting.first_sizes
+    # A door's buffers follow from its tokens, so `slots` needs no size.
+    unit = {dim: 1 for operator in operators for dim in operator.dims if dim != "slots"}
+    for dim, axes in splits:
+        if dim in unit:
+            unit[dim] = lcm(unit[dim], _ways(mesh, axes))
+    for operator in operators:
+        if operator.function == "rotary":
+            unit["head_dim"] = lcm(unit["head_dim"], 2)
+    joins = {
+        operator.output.dims[-1]: [x.dims[-1] for x in operator.inputs]
+        for operator in operators
+        if operator.function == "concat"
+    }
+    for joined, parts in joins.items():
+        unit |= {part: lcm(unit[part], unit[joined]) for part in parts}
+
+    def at_least(dim: str, least: float) -> int:
+        return int(-(-least // unit[dim]) * unit[dim])
+
+    sizes = {dim: at_least(dim, min(real[dim], _LEAST.get(dim, _LEAST_OTHERWISE))) for dim in unit}
+    if "heads" in sizes and "kv_heads" in sizes:
+        sizes["kv_heads"] = at_least("kv_heads", min(real["kv_heads"], 2))
+        unit["heads"] = lcm(unit["heads"], sizes["kv_heads"])
+        sizes["heads"] = at_least("heads", sizes["kv_heads"] + (real["heads"] > real["kv_heads"]))
+    if "experts" in sizes and "top_k" in sizes:
+        sizes["experts"] = at_least("experts", max(sizes["experts"], sizes["top_k"]))
+    return sizes | {joined: sum(sizes[part] for part in parts) for joined, parts in joins.items()}
+
+
+def _check_size(graph: Graph, sizes: Mapping[str, int], devices: int) -> None:
+    known = {**sizes, "slots": sizes.get("batch", 1) * sizes.get("seq", 1)}
+    elements = {op.name: prod(known[dim] for dim in op.output.dims) for op in graph.order}
+    if devices * sum(elements.values()) > _MAX_ELEMENTS:
+        name = max(elements, key=elements.__getitem__)
+        raise InputError(
+            f"cannot verify {name}: its dims are split so many ways that it cannot shrink below "
+            f"{elements[name]:,} elements on {devices} devices; try it on a mesh with fewer axes"
+        )

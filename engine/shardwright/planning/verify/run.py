@@ -1,0 +1,153 @@
+"""One micro-batch through one repeat of every block, forward and then backward."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from math import prod
+
+from shardwright.core.arrays import Floats
+from shardwright.core.progress import Progress
+from shardwright.cost.edges import element_bytes
+from shardwright.cost.strategies import Port, output_port
+from shardwright.model.graph import STREAM, Edge, Graph, Kind, Operator
+from shardwright.planning.verify.call import Backward, Call, generator
+from shardwright.planning.verify.devices import Devices
+from shardwright.planning.verify.miniature import Miniature
+from shardwright.planning.verify.rules import RULES
+from shardwright.planning.verify.steps import run_steps
+from shardwright.planning.verify.weights import Weight
+
+
+@dataclass(frozen=True)
+class Node:
+    """An operator as it runs. The stream runs again after each block that hands something on."""
+
+    operator: Operator
+    # Each input's node, and the edge that it comes by.
+    inputs: tuple[tuple[str, Edge], ...]
+
+
+def nodes_of(graph: Graph) -> dict[str, Node]:
+    """In running order."""
+    nodes: dict[str, Node] = {}
+    stream = STREAM
+    into = {(edge.target, edge.input): edge for edge in graph.edges}
+    for block in graph.blocks:
+        for operator in graph.members(block.name):
+            edges = [into[operator.name, position] for position in range(len(operator.inputs))]
+            inputs = tuple((stream if e.source == STREAM else e.source, e) for e in edges)
+            if any(source == STREAM for source, _ in inputs):
+                nodes.setdefault(STREAM, Node(graph[STREAM], ()))
+            nodes[operator.name] = Node(operator, inputs)
+        for edge in graph.edges:
+            if edge.target == STREAM and edge.block == block.name:
+                stream = f"{STREAM} after {block.name}"
+                nodes[stream] = Node(graph[STREAM], ((edge.source, edge),))
+    return nodes
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Whole tensors: parameters and inputs, and a gradient for each tensor that nothing reads."""
+
+    given: Mapping[str, Floats]
+    seeds: Mapping[str, Floats]
+
+
+def data_for(small: Miniature) -> Data:
+    graph, nodes = small.setting.graph, nodes_of(small.setting.graph)
+    read = {source for node in nodes.values() for source, _ in node.inputs}
+
+    def drawn(name: str) -> Floats:
+        operator, fan_in = nodes[name].operator, 1
+        if operator.kind is Kind.PARAMETER:  # Keeps activations near 1, so that nothing saturates.
+            user = graph[graph.consumers(name)[0].target]
+            summed = set(operator.output.dims).difference(user.output.dims)
+            fan_in = prod(small.sizes[dim] for dim in summed if user.kind is Kind.CONTRACTION)
+        shape = [small.sizes[dim] for dim in operator.output.dims]
+        return generator(name).normal(scale=fan_in**-0.5, size=shape)
+
+    sources = (name for name, node in nodes.items() if not (node.inputs or node.operator.tied_to))
+    return Data({n: drawn(n) for n in sources}, {n: drawn(n) for n in nodes if n not in read})
+
+
+class Run:
+    def __init__(self, small: Miniature, data: Data, progress: Progress) -> None:
+        self._small, self._data, self._progress = small, data, progress
+        self.devices, self.nodes = Devices(*small.views), nodes_of(small.setting.graph)
+        self.weights = {
+            name: Weight(small, self.devices, name, whole)
+            for name, whole in data.given.items()
+            if self.nodes[name].operator.kind is Kind.PARAMETER
+        }
+        self.values: dict[str, Floats] = {}
+        # For a parameter, its accumulator, which also takes the gradients of those tied to it.
+        self.gradients: dict[str, Floats] = {}
+        self._arrived: dict[Edge, Floats] = {}
+        self._backward: dict[str, Backward] = {}
+        self._again: dict[str, Floats] = {}
+
+    def port(self, name: str) -> Port:
+        operator = self.nodes[name].operator
+        return output_port(operator, self._small.sharding[operator.name])
+
+    def forward(self) -> None:
+        small, devices = self._small, self.devices
+        gathers = bool(small.setting.plans.uses("all_gather")[0])
+        visits: dict[str, Floats] = {}
+        for name, node in self._reporting(list(self.nodes)):
+            operator = node.operator
+            if operator.kind is Kind.PARAMETER:
+                owner = self.weights.get(name)
+                self.values[name] = owner.for_use() if owner else self.values[self._owner(name)]
+            elif not node.inputs:
+                self.values[name] = devices.shards(self._data.given[name], self.port(name).value)
+            else:
+                for source, edge in node.inputs:
+                    self._arrived[edge] = self._across(edge, self.values[source])
+                strategy = small.sharding[operator.name]
+                call = Call(operator, strategy, devices, small.sizes, gathers, visits)
+                inputs = (self._arrived[edge] for _, edge in node.inputs)
+                self.values[name], self._backward[name] = RULES[operator.kind](call, *inputs)
+
+    def backward(self) -> None:
+        small, gradients = self._small, self.gradients
+        for name, seed in self._data.seeds.items():
+            gradients[name] = self.devices.shards(seed, self.port(name).gradient)
+        for name, node in self._reporting(list(self.nodes)[::-1]):
+            if not node.inputs or name not in gradients:
+                continue
+            given = self._backward[name](gradients[name], cache(partial(self._kept_input, node)))
+            for (source, edge), gradient in zip(node.inputs, given, strict=True):
+                if element_bytes(small.setting, edge)[1]:
+                    arrived = run_steps(self.devices, gradient, small.paths[edge].backward)
+                    owner = self._owner(source)
+                    gradients[owner] = gradients.get(owner, 0) + arrived
+
+    def _reporting(self, names: list[str]) -> Iterator[tuple[str, Node]]:
+        for name in names:
+            self._progress.check()
+            yield name, self.nodes[name]
+
+    def _owner(self, name: str) -> str:
+        return self.nodes[name].operator.tied_to or name
+
+    def _across(self, edge: Edge, x: Floats) -> Floats:
+        return run_steps(self.devices, x, self._small.paths[edge].forward)
+
+    def _kept_input(self, node: Node, position: int) -> Floats:
+        """A weight is fetched for each pass, and so is what a fork chose not to keep."""
+        source, edge = node.inputs[position]
+        of_weight = self.nodes[source].operator.kind is Kind.PARAMETER
+        again = of_weight or self._small.sharding[edge.target].regather
+        if again or not self._small.paths[edge].forward:
+            return self._across(edge, self._kept_output(self._owner(source)))
+        return self._arrived[edge]
+
+    def _kept_output(self, name: str) -> Floats:
+        if name not in self._again:
+            if self.nodes[name].operator.kind is Kind.FORK:
+                self._again[name] = self._kept_input(self.nodes[name], 0)
+            elif name in self.weights and self._small.setting.plans.reshard_after_forward[0]:
+                self._again[name] = self.weights[name].for_use()
+        return self._again.get(name, self.values[name])
