@@ -22,6 +22,7 @@ COMMANDS = {
     "mesh": "list a plan's process groups, or explore any mesh",
     "reshard": "find the cheapest way from one layout to another",
     "shard": "choose a sharding for every operator",
+    "export": "write a plan in a framework's own words",
     "draw": "save a figure of a plan",
 }
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141

@@ -26,6 +26,9 @@ class Outcome:
     text: list[RenderableType]
     # False where the input is sound and the answer is no.
     yes: bool = True
+    # In place of `text`: a file's contents, for standard output exactly, and words for stderr.
+    verbatim: str | None = None
+    aside: str = ""
 
 
 def deliver(
@@ -42,6 +45,10 @@ def deliver(
             outcome = Outcome(ranking_json(no.ranking, smallest), lines, yes=False)
     if arguments.json:
         print(json.dumps(outcome.json, allow_nan=False))
+    elif outcome.verbatim is not None:
+        sys.stdout.write(outcome.verbatim)
+        if outcome.aside:
+            print(outcome.aside, file=sys.stderr)
     else:
         width = None if sys.stdout.isatty() else _PIPED_COLUMNS
         console = Console(width=width, markup=False, emoji=False, highlight=False)
