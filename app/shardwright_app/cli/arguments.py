@@ -2,7 +2,8 @@
 
 import argparse
 
-from shardwright.formats.job_file import load_job
+from shardwright.formats.job_file import load_job, read_job
+from shardwright.formats.runs import Base
 from shardwright.spec.job import Job
 from shardwright.spec.overrides import parse_overrides
 
@@ -13,9 +14,12 @@ def positive(word: str) -> int:
     return int(word)
 
 
-def add_job(parser: argparse.ArgumentParser, ranked: bool = True) -> None:
+def add_job(parser: argparse.ArgumentParser, ranked: bool = True, optional: bool = False) -> None:
     parser.add_argument(
-        "job", metavar="JOB", help="a job file, a built-in example, or a model to complete by --set"
+        "job",
+        nargs="?" if optional else None,
+        metavar="JOB",
+        help="a job file, a built-in example, or a model to complete by --set",
     )
     if ranked:
         parser.add_argument(
@@ -24,6 +28,12 @@ def add_job(parser: argparse.ArgumentParser, ranked: bool = True) -> None:
             metavar="N",
             help="take the search's Nth best plan, and not the job's own or the best",
         )
+
+
+def base_from(arguments: argparse.Namespace) -> Base:
+    """For a table, whose rows may be whole jobs."""
+    document, path = read_job(arguments.job) if arguments.job else ({}, arguments.table)
+    return Base(document, path.parent, parse_overrides(arguments.set))
 
 
 def job_from(arguments: argparse.Namespace) -> Job:

@@ -2,25 +2,34 @@
 
 import argparse
 from itertools import groupby
+from pathlib import Path
 
 from rich.console import RenderableType
 
+from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
 from shardwright.core.units import format_count, format_time
 from shardwright.cost.estimate import Estimate, estimate
 from shardwright.formats.results import estimate_json
+from shardwright.formats.runs import EstimatedRow, estimate_rows
+from shardwright.formats.tables import read_table
 from shardwright.planning.choose import valid_plan
 from shardwright.spec.job import Job
 from shardwright_app.cli import text
-from shardwright_app.cli.arguments import add_job, job_from
+from shardwright_app.cli.arguments import add_job, base_from, job_from
 from shardwright_app.cli.outcome import Outcome
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_job(parser)
+    add_job(parser, optional=True)
+    parser.add_argument("--table", type=Path, metavar="CSV", help="estimate every row of a table")
 
 
 def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
+    if arguments.table:
+        return _rows(estimate_rows(read_table(arguments.table), base_from(arguments), progress))
+    if not arguments.job:
+        raise InputError("give a JOB or --table; see shardwright estimate --help")
     job, plan = valid_plan(job_from(arguments), arguments.rank, progress)
     result = estimate(job, plan)
     parts = [
@@ -41,6 +50,22 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
             *text.notes(result.caveats),
         ],
     )
+
+
+def _rows(results: list[EstimatedRow]) -> Outcome:
+    def cells(result: EstimatedRow) -> tuple[object, ...]:
+        if not (e := result.estimate):
+            return result.row.id, f"error: {result.error}", "", "", "", "", ""
+        figures = format_time(e.step_s), f"{e.mfu:.1%}", f"{e.allocated_gib:.1f}"
+        measured = result.row.cells.get("measured.step_s", "")
+        return result.row.id, e.plan.name, *figures, text.styled(e.verdict), measured
+
+    headers = ("id", "plan", "step", "MFU", "GiB", "memory", "measured s")
+    rows = [
+        {"id": r.row.id} | (estimate_json(r.estimate) if r.estimate else {"error": r.error})
+        for r in results
+    ]
+    return Outcome({"rows": rows}, [text.table(headers, map(cells, results), left=(0, 1, 5))])
 
 
 def _stages(result: Estimate) -> RenderableType:

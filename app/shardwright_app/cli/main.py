@@ -18,6 +18,7 @@ COMMANDS = {
     "model": "count a model's parameters",
     "check": "say whether the framework accepts a plan, and how to fix it",
     "estimate": "price a plan's step time and memory",
+    "calibrate": "fit the cost model to your own measured runs",
     "plan": "search for the fastest plans that fit",
     "mesh": "list a plan's process groups, or explore any mesh",
     "reshard": "find the cheapest way from one layout to another",

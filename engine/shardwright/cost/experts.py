@@ -8,7 +8,7 @@ from shardwright.cost.parts import Part, Priced, Traffic
 from shardwright.cost.setting import Setting, Shards
 from shardwright.hardware.network import Group
 from shardwright.model.graph import Operator
-from shardwright.spec.model import Model
+from shardwright.spec.job import Job
 
 # Tokens are sorted by device before the exchange, and by expert after it.
 _SORTS = 2
@@ -27,18 +27,20 @@ def combine(setting: Setting, operator: Operator, shards: Shards) -> Priced:
 def _door(setting: Setting, shards: Shards, routed: Numbers, forward_width: float) -> Priced:
     network, width = setting.network, setting.job.activation_bytes
     group, axes = shards.along("experts"), shards.axes("experts")
-    far, near = _shares(setting.job.model, group)
+    far, near = _shares(setting.job, group)
     latency_s, _ = network.terms(Collective.ALL_TO_ALL, group)
     element_s = network.scatter_s(group, far, near) * routed
     forward_s, backward_s = latency_s + element_s * forward_width, latency_s + element_s * width
     received = Collective.ALL_TO_ALL.received(group.members) * routed
+    exposed = setting.job.constants.expert_exposed if _overlaps(setting.job) else 1.0
     sort_s = setting.kernels.stream_s(_SORTS * 2 * routed * width, _SORTS)
     return Priced(
         {
             Part.COMPUTE_FORWARD_S: sort_s,
             Part.COMPUTE_BACKWARD_S: sort_s,
-            Part.EXPERT_FORWARD_S: forward_s,
-            Part.EXPERT_BACKWARD_S: backward_s,
+            Part.EXPERT_FORWARD_S: exposed * forward_s,
+            Part.EXPERT_BACKWARD_S: exposed * backward_s,
+            Part.HIDDEN_S: (1 - exposed) * (forward_s + backward_s),
             Part.SCRATCH_BYTES: routed * width,
         },
         [
@@ -48,12 +50,17 @@ def _door(setting: Setting, shards: Shards, routed: Numbers, forward_width: floa
     )
 
 
-def _shares(model: Model, group: Group) -> tuple[Numbers, Numbers]:
+def _overlaps(job: Job) -> bool:
+    return job.overlap and job.framework.overlaps_experts
+
+
+def _shares(job: Job, group: Group) -> tuple[Numbers, Numbers]:
     """The shares of the routed copies that cross the network, and the fast link."""
-    domains = group.domains
-    if not (model.expert_groups and model.group_top_k):
+    domains, model = group.domains, job.model
+    groups, allowed = model.expert_groups or 1, model.group_top_k or model.expert_groups or 1
+    if allowed == groups and not _overlaps(job):
         return 1 - 1 / domains, (group.near - 1) / group.members
     # A token crosses once to each domain that it visits, and is passed on over the fast link.
-    limit = np.minimum(model.group_top_k * np.maximum(domains / model.expert_groups, 1), domains)
+    limit = np.minimum(allowed * np.maximum(domains / groups, 1), domains)
     visited = limit * (1 - (1 - 1 / limit) ** model.top_k)
     return visited * (1 - 1 / domains) / model.top_k, 1 - 1 / group.near

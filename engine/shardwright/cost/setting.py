@@ -28,7 +28,9 @@ class Setting:
         self.job, self.plans = job, plans
         self.graph = graph_of(job)
         self.grid = grid_of(job, plans)
-        self.kernels = Kernels(job.cluster.device, job.constants)
+        self.kernels = Kernels(
+            job.cluster.device, job.constants, job.framework.tuned_attention, job.cluster.devices
+        )
         self.network = Network(job.cluster, job.constants)
         self._terms: dict[tuple[Collective, frozenset[str]], tuple[Numbers, Numbers]] = {}
         self.sizes = token_sizes(self.graph, plans.dp * plans.micro_batch, job.training.seq)

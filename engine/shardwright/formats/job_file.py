@@ -1,16 +1,19 @@
 """From a job file, or a document in its form, to a validated job."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from shardwright.core.documents import Document, read_document
+from shardwright.core.documents import Document, parse, read_document, read_text
 from shardwright.core.errors import InputError, suggestion
 from shardwright.formats.references import check_references, sized_to_mesh
 from shardwright.model.configs import read_config
 from shardwright.model.decoder import build_graph
 from shardwright.spec import presets
+from shardwright.spec.calibration import Calibration
 from shardwright.spec.cluster import Cluster, Device
 from shardwright.spec.framework import framework_named
 from shardwright.spec.graph_model import GraphModel, is_graph
@@ -23,14 +26,21 @@ from shardwright.spec.sharding import ShardingSection, read_mesh
 from shardwright.spec.training import Training
 
 FORMAT = 1
-SECTIONS = ("format", "model", "cluster", "training", "search", "plan", "mesh", "sharding")
+SECTIONS = (
+    "format",
+    "model",
+    "cluster",
+    "training",
+    "search",
+    "plan",
+    "mesh",
+    "sharding",
+    "calibration",
+)
 DEFAULT_EXAMPLE = "llama-70b"
 
 _SUFFIXES = (".json", ".yaml", ".yml")
 _MAX_FROM_DEPTH = 8
-_NOT_MODELLED = {
-    "calibration": "fitting to measured runs is not available; remove the key",
-}
 
 
 def load_job(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Job:
@@ -97,12 +107,17 @@ def resolve(document: Document, folder: Path) -> Job:
     mesh = () if document.get("mesh") is None else read_mesh(document["mesh"])
     cluster = _cluster(document.get("cluster") or {})
     training = Training.read(_with_graph_sizes(document.get("training"), model), "training")
-    plan = document.get("plan")
+    plan, framework = document.get("plan"), framework_named(training.framework)
+    calibration = _calibration(document.get("calibration"), folder)
     job = Job(
         model=model,
         cluster=sized_to_mesh(cluster, document["cluster"], mesh),
         training=training,
-        framework=framework_named(training.framework),
+        framework=framework,
+        calibration=calibration,
+        constants=calibration.applied_to(framework.constants)
+        if calibration
+        else framework.constants,
         search=SearchSection.read(document.get("search"), "search"),
         plan=None if plan is None and not mesh else PlanSection.read(plan, "plan"),
         sharding=ShardingSection.read(document.get("sharding"), "sharding"),
@@ -145,10 +160,8 @@ def _check_format(document: Document) -> None:
 
 def _check_sections(document: Document) -> None:
     _check_format(document)
-    for key, value in document.items():
-        if key in _NOT_MODELLED and value is not None:
-            raise InputError(f"{key}: {_NOT_MODELLED[key]}", key)
-        if key not in (*SECTIONS, *_NOT_MODELLED):
+    for key in document:
+        if key not in SECTIONS:
             raise InputError(f"{key} is not a known section; {suggestion(key, SECTIONS)}", key)
 
 
@@ -157,6 +170,31 @@ def _exists(path: Path) -> bool:
         return path.exists()
     except (OSError, ValueError):
         return False
+
+
+def _located(value: str, folder: Path) -> tuple[Path, Path | None]:
+    """As typed, and where it is. One given with --set may be meant from the working directory."""
+    typed = Path(os.path.expanduser(value.replace("\\", "/")))  # noqa: PTH111
+    return typed, next((path for path in (folder / typed, typed) if _exists(path)), None)
+
+
+def _calibration(value: Any, folder: Path) -> Calibration | None:
+    if value is None or isinstance(value, dict):
+        return None if value is None else Calibration.read(value, "calibration")
+    typed, path = _located(str(value), folder)
+    try:
+        return _calibration_in(read_text(path or folder / typed), str(path))
+    except InputError as error:
+        raise InputError(f"calibration: {error}", "calibration") from None
+
+
+@lru_cache(maxsize=8)
+def _calibration_in(text: str, source: str) -> Calibration:
+    """Every row of a table names the same file."""
+    document = parse(text, source)
+    if not isinstance(document, dict):
+        raise InputError(f"{source} is not what `shardwright calibrate` writes")
+    return Calibration.read(_without_format(canonical(document)), source)
 
 
 def _model_mapping(value: Any, folder: Path, depth: int) -> Any:
@@ -174,9 +212,7 @@ def _model_mapping(value: Any, folder: Path, depth: int) -> Any:
         return _without_format(presets.load("graphs", value, "model"))
     if presets.find("models", value):
         return presets.load("models", value, "model")
-    # A path given with --set is more likely meant from the working directory.
-    typed = Path(value.replace("\\", "/")).expanduser()
-    path = next((path for path in (folder / typed, typed) if _exists(path)), None)
+    typed, path = _located(value, folder)
     if path is None:
         if typed.suffix.lower() in _SUFFIXES or len(typed.parts) > 1:
             raise InputError(f"model is {value}, but there is no file {folder / typed}", "model")

@@ -1,6 +1,8 @@
 """The time of one kernel: a roofline whose efficiency falls for small or misaligned shapes."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from math import log2
 
 import numpy as np
 
@@ -27,13 +29,21 @@ def aligned(first_width: Numbers, second_width: Numbers) -> Numbers:
 class Kernels:
     device: Device
     constants: Constants
+    tuned_attention: bool
+    # Synchronous training runs at the pace of the slowest of so many devices.
+    devices: int
+
+    @cached_property
+    def _pace(self) -> Numbers:
+        return 1 / (1 + self.constants.straggling * log2(self.devices))
 
     def memory_s(self, size_bytes: Numbers) -> Numbers:
         return size_bytes / (self.device.memory_gb_per_s * 1e9 * self.constants.memory_efficiency)
 
     def stream_s(self, size_bytes: Numbers, kernels: Numbers = 1) -> Numbers:
         """Kernels that only read and write memory."""
-        return self.memory_s(size_bytes) + kernels * self.constants.launch_s
+        moving_s = self.memory_s(size_bytes) / (self.constants.elementwise_speed * self._pace)
+        return moving_s + kernels * self.constants.launch_s
 
     def matmul_s(
         self,
@@ -49,10 +59,10 @@ class Kernels:
         side, depth = constants.matmul_half_side, constants.matmul_half_depth
         # Tiles at the edges and the start of each sum are wasted, as if the matrices were larger.
         padding = 1 + side / m + side / n + depth / k
-        efficiency = self.device.matmul_efficiency / padding
+        efficiency = self.device.matmul_efficiency * constants.matmul_speed * self._pace / padding
         efficiency = efficiency * np.where(aligned, 1, constants.misaligned_efficiency)
         if precision == "fp8" and self.device.fp8_tflops:
-            efficiency = efficiency * constants.fp8_efficiency
+            efficiency = efficiency * self.device.fp8_efficiency * constants.fp8_speed
         compute_s = 2 * m * n * k / (peak_flops_per_s(self.device, precision) * efficiency)
         element_bytes = 4 if precision == "fp32" else 2
         memory_s = self.memory_s((m * k + k * n + m * n) * element_bytes)
@@ -60,8 +70,9 @@ class Kernels:
 
     def attention_s(self, flops: Numbers, span: Numbers, precision: Precision) -> Numbers:
         """Flash attention in which one kernel takes each query over `span` keys."""
-        efficiency = self.device.attention_efficiency / (
-            1 + self.constants.attention_half_span / span
-        )
+        device, constants = self.device, self.constants
+        portable = not self.tuned_attention and device.portable_attention_efficiency
+        long = (portable or device.attention_efficiency) * constants.attention_speed * self._pace
+        efficiency = long / (1 + constants.attention_half_span / span)
         peak = peak_flops_per_s(self.device, "fp32" if precision == "fp32" else "bf16")
         return flops / (peak * efficiency) + self.constants.launch_s

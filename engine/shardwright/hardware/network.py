@@ -41,17 +41,21 @@ class Network:
     def link_bytes_per_s(self, near: Numbers) -> Numbers:
         cluster = self.cluster
         rate = cluster.link_gb_per_s * 1e9 * cluster.device.link_efficiency
+        rate = rate * self.constants.link_speed
         if not cluster.p2p:
-            rate *= self.constants.through_host_efficiency
+            rate = rate * self.constants.through_host_efficiency
         if cluster.device.link_topology == "mesh":
             peers = max((cluster.link_domain or cluster.devices_per_node) - 1, 1)
             return rate * np.clip((near - 1) / peers, 1 / peers, 1)
         return rate
 
-    def ring_bytes_per_s(self, group: Group) -> Numbers:
+    def ring_bytes_per_s(self, group: Group, network_share: Numbers = 1.0) -> Numbers:
         """A ring runs at its slowest link, and leaves a domain by all its members' adapters."""
         link = np.where(group.near > 1, self.link_bytes_per_s(group.near), np.inf)
-        network = np.where(group.domains > 1, group.near * self.adapter_bytes_per_s, np.inf)
+        # The more nodes a ring joins, the likelier that one of its paths is shared.
+        congested = 1 + self.constants.congestion * np.log2(np.maximum(group.domains / 2, 1))
+        adapters = group.near * self.adapter_bytes_per_s / congested / network_share
+        network = np.where(group.domains > 1, adapters, np.inf)
         return np.minimum(link, network)
 
     def terms(self, collective: Collective, group: Group) -> tuple[Numbers, Numbers]:
@@ -70,11 +74,14 @@ class Network:
             hops_s = hops_s * np.log2(group.members)
         else:
             byte_s = received / self.ring_bytes_per_s(group)
-            # Between domains, small messages travel by tree.
-            hops_s = link_hop_s * (group.near - 1)
-            hops_s = hops_s + constants.network_hop_s * 2 * np.log2(group.domains)
-            if collective is Collective.ALL_REDUCE:
-                hops_s = 2 * hops_s
+            hops_s = link_hop_s * (group.members - group.domains)
+            hops_s = hops_s + constants.network_hop_s * (group.domains - 1)
+            if collective is Collective.ALL_REDUCE:  # It alone can take a tree between domains.
+                # Two domains each sum their own part, and then cross the network only once.
+                once = np.where(group.domains == 2, 1 / np.maximum(received, 1), 1)
+                byte_s = received / self.ring_bytes_per_s(group, once)
+                tree_s = constants.network_hop_s * 2 * np.log2(group.domains)
+                hops_s = 2 * (link_hop_s * (group.near - 1) + tree_s)
                 if self.cluster.device.switch_reduces:
                     in_switch = ~crosses & (group.members > 4)
                     byte_s = byte_s / np.where(in_switch, constants.switch_reduce_gain, 1)

@@ -26,8 +26,14 @@ class Device(Section):
     matmul_efficiency: Efficiency = Field(
         0.7, description="Share of the peak that large matmuls sustain in training."
     )
+    fp8_efficiency: Annotated[float, Field(gt=0, le=1.5), Decimal] = Field(
+        0.9, description="The share of its peak that fp8 sustains, over that of 16 bits."
+    )
     attention_efficiency: Efficiency = Field(
         0.5, description="Share of the peak that flash attention sustains on long sequences."
+    )
+    portable_attention_efficiency: Efficiency | None = Field(
+        None, description="The same for FlashAttention-2, if it cannot use the newest units."
     )
     link_efficiency: Efficiency = Field(
         0.75, description="Share of the fast link that a large ring collective reaches."
@@ -37,6 +43,7 @@ class Device(Section):
         "switch", description="In a mesh, a small group can use only the links among its members."
     )
     switch_reduces: bool = Field(False, description="The switch sums all-reduces (NVLS).")
+    measured: bool = Field(False, description="Published runs on it stand behind these figures.")
     caveat: str | None = Field(None, description="What is doubtful about these figures.")
 
 

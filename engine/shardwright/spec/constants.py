@@ -1,38 +1,62 @@
-"""The cost model's constants that belong to no one device. docs/cost-model.md explains each."""
+"""The cost model's constants that belong to no one device.
 
-from shardwright.spec.fields import Section
+A framework's profile overrides some of them, and a calibration file overrides both.
+"""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from shardwright.spec.fields import Amount, Decimal, Section, Share
+
+AtLeastZero = Annotated[float, Field(ge=0, allow_inf_nan=False), Decimal]
 
 
 class Constants(Section):
-    # Kernels.
-    launch_s: float = 4e-6
-    memory_efficiency: float = 0.75
-    matmul_half_side: float = 96.0
-    matmul_half_depth: float = 96.0
-    misaligned_efficiency: float = 0.6
-    fp8_efficiency: float = 0.8
-    attention_half_span: float = 512.0
+    matmul_speed: Amount = Field(1.0, description="Matmuls, over the device's sustained rate.")
+    attention_speed: Amount = Field(1.0, description="Flash attention, over the device's rate.")
+    elementwise_speed: Amount = Field(1.0, description="Norms, activations and softmaxes.")
+    fp8_speed: Amount = Field(1.0, description="fp8 matmuls, over the device's sustained rate.")
+    memory_efficiency: Amount = Field(0.75, description="The share of memory bandwidth reached.")
+    matmul_half_side: AtLeastZero = Field(270.0, description="Rows or columns that halve the rate.")
+    matmul_half_depth: AtLeastZero = Field(110.0, description="The depth that halves the rate.")
+    misaligned_efficiency: Amount = Field(0.56, description="Where a width is no multiple of 8.")
+    attention_half_span: AtLeastZero = Field(400.0, description="Keys that halve attention's rate.")
+    launch_s: AtLeastZero = Field(4e-6, description="A device's gap between two kernels.")
+    dispatch_s: AtLeastZero = Field(7.2e-05, description="The host's time to start an operator.")
+    straggling: AtLeastZero = Field(
+        0.0044, description="Slowdown for each doubling of the devices."
+    )
 
-    # Collectives.
-    collective_latency_s: float = 20e-6
-    network_hop_s: float = 15e-6
-    network_efficiency: float = 0.85
-    switch_reduce_gain: float = 1.4
-    through_host_efficiency: float = 0.5
-    bucket_bytes: float = 256e6
+    link_speed: Amount = Field(1.0, description="The fast link in training, over in a benchmark.")
+    network_efficiency: Amount = Field(0.77, description="The share of the adapters' rate reached.")
+    congestion: AtLeastZero = Field(
+        0.038, description="Slowdown for each doubling of a ring's nodes."
+    )
+    collective_latency_s: AtLeastZero = Field(2.3e-05, description="Starting any collective.")
+    network_hop_s: AtLeastZero = Field(1.1e-05, description="One hop between nodes.")
+    switch_reduce_gain: Amount = Field(1.4, description="An all-reduce in the switch, over a ring.")
+    through_host_efficiency: Amount = Field(0.5, description="The link without peer-to-peer.")
+    bucket_bytes: Amount = Field(256e6, description="Parameters that travel in one message.")
+    host_memory_gb_per_s: Amount = Field(60.0, description="A node's optimizer under offload.")
 
-    # The share of hidden traffic that still costs time, by taking cores and memory bandwidth.
-    contention: float = 0.1
-    tp_exposed: float = 0.45
-    host_memory_gb_per_s: float = 60.0
+    contention: Share = Field(
+        0.093, description="The share of hidden traffic that still costs time."
+    )
+    tp_exposed: Share = Field(0.32, description="The share of sp's traffic left where it overlaps.")
+    expert_exposed: Share = Field(0.64, description="The same for the experts' all-to-all.")
 
-    # Memory.
-    workspace_gib: float = 0.3
-    reserve_share: float = 0.04
-    reserve_gib: float = 0.4
-    runtime_gib: float = 1.8
-    tight_share: float = 0.05
+    workspace_gib: AtLeastZero = Field(0.3, description="Libraries' buffers on every device.")
+    activation_scale: Amount = Field(1.0, description="Kept activations, over the graph's count.")
+    logit_scale: Amount = Field(1.0, description="The loss's tensors, over the graph's count.")
+    lingering: AtLeastZero = Field(0.0, description="Collectives' buffers held like activations.")
+    reserve_share: AtLeastZero = Field(0.04, description="The allocator's reserve, by share.")
+    reserve_gib: AtLeastZero = Field(0.4, description="The allocator's reserve, fixed.")
+    runtime_gib: AtLeastZero = Field(1.8, description="The driver and the collectives' library.")
+    tight_share: Share = Field(0.05, description="The margin below which a plan is tight.")
 
-    # Measured over estimated step time, at the 5th and 95th percentiles of published runs.
-    range_low: float = 0.85
-    range_high: float = 1.4
+    range_low: Amount = Field(0.85, description="Measured over estimated time: 5th percentile.")
+    range_high: Amount = Field(1.4, description="Measured over estimated time: 95th percentile.")
+
+
+SHARES = ("contention", "tp_exposed", "expert_exposed", "tight_share")

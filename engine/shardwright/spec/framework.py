@@ -4,6 +4,7 @@ from functools import cache
 from typing import Literal
 
 from shardwright.spec import presets
+from shardwright.spec.constants import Constants
 from shardwright.spec.fields import Section
 from shardwright.spec.plan import CpAlgo, Dimension, Recompute, Schedule, Zero
 
@@ -35,6 +36,20 @@ class Framework(Section):
     overlaps_tp: bool = False
     # The sequence is cut in 2 × cp pieces for Ulysses too, and not only for a ring.
     ulysses_halves: bool = False
+    # The gather of updated weights under zero 1 and 2 runs behind the next forward pass.
+    overlaps_weight_sync: bool = False
+    # With overlap on, one micro-batch's all-to-all runs behind another's compute, and a token
+    # crosses once to each node that it visits.
+    overlaps_experts: bool = False
+    # Between stages, each tp rank sends only its piece of a replicated tensor.
+    splits_transfers: bool = False
+    # Selective recompute repeats every other matmul and all that is cheap, and not attention.
+    selects_operators: bool = False
+    # Its attention kernels are written for the newest devices, as cuDNN's are.
+    tuned_attention: bool = False
+    # Published runs of it stand behind its constants.
+    measured: bool = False
+    constants: Constants = Constants()
     # It compiles any sharding that it is given, and not only its own recipe.
     runs_any_sharding: bool = False
     # Its collectives do not take these dtypes.
@@ -43,6 +58,8 @@ class Framework(Section):
     vocab_multiple: int = 1
     # Whether layers that divide evenly are split evenly, or by cost with the head counted.
     even_stages: bool = True
+    # It has no setting for the split, and gives each stage layers until it passes its share.
+    fills_stages: bool = False
     # Under zero 3 with a pipeline, weights stay gathered for the whole step.
     pipeline_keeps_weights: bool = False
 

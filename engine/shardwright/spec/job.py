@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from math import prod
 
 from shardwright.core.units import DTYPE_BYTES
+from shardwright.spec.calibration import Calibration
 from shardwright.spec.cluster import Cluster
 from shardwright.spec.constants import Constants
 from shardwright.spec.framework import Framework
@@ -26,6 +27,8 @@ class Job:
     sharding: ShardingSection = field(default_factory=ShardingSection)
     # Axes and their sizes, the last one fastest, in place of a plan's degrees.
     mesh: tuple[tuple[str, int], ...] = ()
+    calibration: Calibration | None = None
+    # The framework's, times the calibration's factors.
     constants: Constants = field(default_factory=Constants)
 
     @property

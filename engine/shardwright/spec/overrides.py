@@ -43,9 +43,15 @@ def parse_overrides(settings: Iterable[str]) -> dict[str, Any]:
         if not equals or not all(part.strip() for part in key.split(".")):
             raise InputError(f"--set {setting}: expected KEY=VALUE, such as plan.tp=8")
         overrides.pop(key, None)  # The last one given is applied last.
-        # A script in Python prints a fix's null as None.
-        overrides[key] = None if text == "None" else parse(text, f"--set {setting}")
+        overrides[key] = parse_value(text, f"--set {setting}")
     return overrides
+
+
+def parse_value(text: str, source: str) -> Any:
+    """As YAML, but for None, which is how a script in Python prints a fix's null."""
+    if text.isascii() and text.isdigit() and len(text) < 16:
+        return int(text)
+    return None if text == "None" else parse(text, source)
 
 
 def with_overrides(document: Document, overrides: Mapping[str, Any]) -> Document:

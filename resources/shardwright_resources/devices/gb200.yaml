@@ -8,10 +8,13 @@ devices_per_node: 4
 link_gb_per_s: 900
 network_gbit_per_s: 1600
 host_link_gb_per_s: 200
-matmul_efficiency: 0.68
+matmul_efficiency: 0.47
+fp8_efficiency: 1.02
 attention_efficiency: 0.5
+portable_attention_efficiency: 0.17
 link_efficiency: 0.66
 link_hop_us: 2.5
 switch_reduces: true
 link_domain: 72
 caveat: The GB200 network is assumed to be 4 × 400 Gbit/s a node.
+measured: true

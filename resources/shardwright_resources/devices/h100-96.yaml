@@ -8,9 +8,11 @@ devices_per_node: 8
 link_gb_per_s: 450
 network_gbit_per_s: 3200
 host_link_gb_per_s: 50
-matmul_efficiency: 0.52
-attention_efficiency: 0.4
+matmul_efficiency: 0.61
+attention_efficiency: 0.38
+portable_attention_efficiency: 0.26
 link_efficiency: 0.76
 link_hop_us: 2.5
 switch_reduces: true
 caveat: This H100 is power-limited and its true peak is unknown; MFU uses the SXM figure.
+measured: true

@@ -10,6 +10,7 @@ network_gbit_per_s: 1600
 host_link_gb_per_s: 50
 matmul_efficiency: 0.93
 attention_efficiency: 0.8
+portable_attention_efficiency: 0.6
 link_efficiency: 0.76
 link_hop_us: 2.5
 switch_reduces: true

@@ -8,7 +8,8 @@ devices_per_node: 8
 link_gb_per_s: 200
 network_gbit_per_s: 3200
 host_link_gb_per_s: 50
-matmul_efficiency: 0.74
-attention_efficiency: 0.58
+matmul_efficiency: 0.69
+attention_efficiency: 0.6
+portable_attention_efficiency: 0.37
 link_efficiency: 0.8
 link_hop_us: 2.5

@@ -1,0 +1,40 @@
+"""A calibration: factors on the cost model's constants, fitted to a user's own runs."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from shardwright.core.errors import suggestion
+from shardwright.spec.constants import SHARES, Constants
+from shardwright.spec.fields import Amount, CountOrZero, Decimal, FieldError, Listed, Section
+
+Factor = Annotated[float, Field(ge=1e-3, le=1e3), Decimal]
+
+
+class Calibration(Section):
+    factors: dict[str, Factor] = Field(default_factory=dict)
+    # Measured over estimated step time, meant to hold 90% of further runs.
+    step_range: tuple[Amount, Amount] | None = None
+    # What it was fitted on.
+    runs: CountOrZero = 0
+    devices: Annotated[tuple[str, ...], Listed] = ()
+    frameworks: Annotated[tuple[str, ...], Listed] = ()
+
+    def __hash__(self) -> int:
+        return hash((*sorted(self.factors.items()), self.step_range))
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name in self.factors.keys() - Constants.model_fields.keys():
+            hint = suggestion(name, Constants.model_fields)
+            raise FieldError(f"factors.{name}", f"is not a constant; {hint}")
+        if self.step_range and not self.step_range[0] <= 1 <= self.step_range[1]:
+            raise FieldError("step_range", "must be a share below 1, then one above it")
+        return self
+
+    def applied_to(self, constants: Constants) -> Constants:
+        scaled = {name: getattr(constants, name) * factor for name, factor in self.factors.items()}
+        capped = {
+            name: min(value, 1.0) if name in SHARES else value for name, value in scaled.items()
+        }
+        return constants.model_copy(update=capped)
