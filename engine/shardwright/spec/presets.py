@@ -1,15 +1,21 @@
-"""The built-in devices, models, graphs, framework profiles and examples, which are YAML files."""
+"""Devices, models, graphs, framework profiles and examples: YAML files, built in or the user's."""
 
+import re
 from copy import deepcopy
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal
 
+from platformdirs import user_config_path
+
 from shardwright.core.documents import Document, read_document
 from shardwright.core.errors import InputError, suggestion
 
 Kind = Literal["devices", "models", "graphs", "frameworks", "examples"]
+
+_OWN_KINDS = ("devices", "models")
+_OWN_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,63}")
 
 
 def folder(kind: Kind) -> Path:
@@ -21,18 +27,54 @@ def names(kind: Kind) -> tuple[str, ...]:
     return tuple(sorted(path.stem for path in folder(kind).glob("*.yaml")))
 
 
+def own_folder(kind: Kind) -> Path:
+    return user_config_path("shardwright", appauthor=False, roaming=True) / kind
+
+
+def own_names(kind: Kind) -> tuple[str, ...]:
+    """The user's own models or devices. Not cached, since another process may add one."""
+    paths = own_folder(kind).glob("*.yaml") if kind in _OWN_KINDS else ()
+    return tuple(sorted(path.stem for path in paths if _OWN_NAME.fullmatch(path.stem)))
+
+
+def own_path(kind: Kind, name: str) -> Path:
+    """Where a new preset of the user's goes, if it may have this name."""
+    word = _word(name)
+    if not _OWN_NAME.fullmatch(word) or word.endswith((".json", ".yaml", ".yml")):
+        raise InputError(f"{name!r} cannot name a preset; use letters, digits, dots and hyphens")
+    rivals: tuple[Kind, ...] = ("models", "graphs", "examples") if kind == "models" else (kind,)
+    if any(word in names(rival) for rival in rivals):
+        raise InputError(f"{word} is a built-in name; choose another, such as my-{word}")
+    return own_folder(kind) / f"{word}.yaml"
+
+
 def find(kind: Kind, name: str) -> str | None:
     """The preset that `name` means, in any letter case."""
-    word = name.strip().lower().replace("_", "-").replace(" ", "-")
-    return word if word in names(kind) else None
+    word = _word(name)
+    return word if word in names(kind) or word in own_names(kind) else None
 
 
 def load(kind: Kind, name: str, field: str) -> Document:
     """A copy of the preset that the job's `field` names."""
     if not (found := find(kind, name)):
-        hint = suggestion(name, names(kind))
+        hint = suggestion(name, (*names(kind), *own_names(kind)))
         raise InputError(f"{field} is {name!r}, which is not among the {kind}; {hint}", field)
-    return deepcopy(_read(kind, found))
+    own_kind: Kind = "models" if kind == "graphs" else kind
+    if found not in own_names(own_kind):
+        return deepcopy(_read(kind, found))
+    path = own_folder(own_kind) / f"{found}.yaml"
+    if found in names(kind):
+        raise InputError(
+            f"{field} is {found}, which is built in and also {path}; rename yours", field
+        )
+    try:
+        return read_document(path)
+    except InputError as error:
+        raise InputError(str(error), field) from None
+
+
+def _word(name: str) -> str:
+    return name.strip().lower().replace("_", "-").replace(" ", "-")
 
 
 @cache
