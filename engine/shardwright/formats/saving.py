@@ -103,6 +103,10 @@ def _merge(tree: CommentedMap, wanted: Document, parents: tuple[str, ...]) -> No
             tree.insert(0, key, value)
         elif spelt not in tree or not _same(tree[spelt], value):
             tree[spelt] = _inline(value) if isinstance(value, list | tuple) else value
+    ordered = parents[:1] == ("mesh",) or parents[:2] == ("model", "blocks")
+    if ordered and list(tree) != list(wanted):  # Of axes and of operators, the order has meaning.
+        for key in wanted:
+            tree.move_to_end(spelling.get(key, key))
 
 
 def _same(first: Any, second: Any) -> bool:
