@@ -3,9 +3,10 @@ import threading
 from pathlib import Path
 
 import pytest
-from PySide6.QtCore import QEvent, QSettings, Qt
+from PySide6.QtCore import QEvent, QPoint, QSettings, Qt
 from PySide6.QtWidgets import QApplication, QFileDialog, QMessageBox, QPushButton
 
+from shardwright.spec import presets
 from shardwright_app.window.frame import Frame
 from shardwright_app.window.state import analysis, opening, session
 from shardwright_app.window.workbench import Workbench
@@ -36,6 +37,7 @@ class User(Workbench):
 
     def settle(self):
         self.until(lambda: not self.status.cancel.isVisible())
+        QApplication.processEvents()
 
     def type(self, key, text):
         line = self.forms.editors[key]
@@ -53,7 +55,9 @@ class User(Workbench):
         return self.forms.editors[key].text()
 
     def choose(self, key, text):
-        picker = self.forms.editors[key]
+        self.choose_in(self.forms.editors[key], text)
+
+    def choose_in(self, picker, text):
         picker.showPopup()
         picker.view().setCurrentIndex(picker.model().index(picker.findText(text), 0))
         self.qtbot.keyClick(picker.view(), Qt.Key.Key_Return)
@@ -68,13 +72,37 @@ class User(Workbench):
         self.click(table.viewport(), pos=table.visualRect(cell).center())
 
     def show_view(self, name):
-        tabs = self.views.tabs
-        self.click(tabs, pos=tabs.tabRect(list(self.views.canvases).index(name)).center())
+        views = self.views if name in self.views.names else self.inspector.details
+        self.click(views.tabs, pos=views.tabs.tabRect(views.names.index(name)).center())
+
+    def point_on(self, canvas, wanted):
+        """A place where a click hits something that `wanted` accepts."""
+        QApplication.processEvents()
+        canvas.draw()
+        for y in range(4, canvas.height(), 5):
+            for x in range(4, canvas.width(), 5):
+                if (hit := canvas.view.hit(x, canvas.height() - y)) and wanted(hit):
+                    return QPoint(x, y), hit
+        pytest.fail("no such thing is in sight")
+
+    def find(self, text):
+        self.key(Qt.Key.Key_F, Qt.KeyboardModifier.ControlModifier)
+        self.qtbot.keyClicks(self.frame.focusWidget(), text)
+        self.finder.completer().popup().hide()
+        self.key(Qt.Key.Key_Return)
+
+    def tool(self, name):
+        self.command(name)
+        self.settle()
+        return next(tool for tool in self.commands.tools.values() if tool.isVisible())
+
+    def names(self, file):
+        for dialog in ("getOpenFileName", "getSaveFileName"):
+            self._monkeypatch.setattr(QFileDialog, dialog, lambda *_: (str(file or ""), ""))
 
     def command(self, name, file=None):
         """Use a menu, and name `file` in the dialog that it opens."""
-        for dialog in ("getOpenFileName", "getSaveFileName"):
-            self._monkeypatch.setattr(QFileDialog, dialog, lambda *_: (str(file or ""), ""))
+        self.names(file)
         assert self.menus.actions[name].isEnabled()
         self.menus.actions[name].trigger()
 
@@ -110,6 +138,7 @@ def start(qtbot, monkeypatch, tmp_path, no_leaked_threads):
     """Opens windows, and fails the test if one ends with an error of ours on show."""
     scope = (QSettings.Format.IniFormat, QSettings.Scope.UserScope)
     QSettings.setPath(*scope, str(tmp_path / "settings"))
+    monkeypatch.setattr(presets, "own_folder", lambda kind: tmp_path / "own" / kind)
     monkeypatch.setattr(session, "TYPING_PAUSE_S", 0.02)
     monkeypatch.setattr(QMessageBox, "exec", lambda box: pytest.fail(f"asked: {box.text()}"))
     users = []

@@ -5,8 +5,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QPushButton
 
 from shardwright.spec.cluster import Cluster
+from shardwright.spec.model import LinearAttention, Mamba
 from shardwright.spec.plan import PlanSection
 from shardwright.spec.search import Choice, SearchSection
+from shardwright.spec.sharding import ShardingSection
 from shardwright.spec.training import Lora, Training
 from shardwright_app.window.state.fields import FIELDS
 from shardwright_app.window.state.typed import text_of, value_of
@@ -119,7 +121,7 @@ def test_a_plan_from_the_file_is_kept_even_when_it_breaks(start, job_file, quick
     assert "28" in user.form_errors()[0]
     user.click(user.summary.use_best)
     user.settle()
-    assert user.session.plan == user.results.plans.rows.plans[0].plan
+    assert user.session.plan == user.session.ranking.best_safe.plan
 
 
 def test_when_nothing_fits_a_button_grows_the_cluster(user):
@@ -152,7 +154,8 @@ def test_lora_is_switched_on_by_its_rank(user):
 
 def test_every_key_has_a_field_that_explains_it():
     sections = {"cluster": Cluster, "training": Training, "training.lora": Lora}
-    sections |= {"search": SearchSection, "plan": PlanSection}
+    sections |= {"search": SearchSection, "plan": PlanSection, "sharding": ShardingSection}
+    sections |= {"model.linear": LinearAttention, "model.mamba": Mamba}
     keys = {f"{name}.{key}" for name, section in sections.items() for key in section.model_fields}
     assert keys - FIELDS.keys() == {"training.lora"}
     assert [key for key, field in FIELDS.items() if not field.help.splitlines()[1:]] == []
@@ -167,6 +170,8 @@ def test_every_key_has_a_field_that_explains_it():
         ("search.sp", "true, false", [True, False]),
         ("model.vocab", "128,256", "128,256"),
         ("model.dropout", "0.1", 0.1),
+        ("mesh", "x=2, y=4", {"x": 2, "y": 4}),
+        ("mesh", "x=2, x=4", "x=2, x=4"),
         ("plan.order", "tp, dp", ["tp", "dp"]),
     ],
 )

@@ -1,7 +1,6 @@
 """From a config.json to a drawn plan, and what can be done with the figures."""
 
 import numpy as np
-import pytest
 from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QColor, QImage, QPalette, QWheelEvent
 from PySide6.QtWidgets import QApplication
@@ -53,27 +52,20 @@ def test_from_a_config_to_a_drawn_plan(start, shared_data, tmp_path):
     assert "<svg" in (tmp_path / "memory.svg").read_text()
 
 
-def point_on(canvas, kind):
-    for y in range(4, canvas.height(), 7):
-        for x in range(4, canvas.width(), 7):
-            hit = canvas.view.hit(x, canvas.height() - y)
-            if hit and hit.kind == kind:
-                return QPoint(x, y), hit
-    pytest.fail(f"no {kind} is in sight")
-
-
 def test_a_click_is_explained_and_escape_clears_it(user):
     for view, kind in [("graph", "operator"), ("mesh", "device"), ("memory", "stage")]:
         user.show_view(view)
         canvas = user.views.canvas
         canvas.draw()
-        point, hit = point_on(canvas, kind)
+        point, hit = user.point_on(canvas, lambda hit, kind=kind: hit.kind == kind)
         user.click(canvas, pos=point)
         assert canvas.view.selection == hit
-        assert user.inspector.toPlainText().startswith(canvas.view.describe(hit).splitlines()[0])
+        assert user.inspector.text.toPlainText().startswith(
+            canvas.view.describe(hit).splitlines()[0]
+        )
         user.key(Qt.Key.Key_Escape)
         assert canvas.view.selection is None
-        assert user.inspector.toPlainText().startswith("Time of a step")
+        assert user.inspector.text.toPlainText().startswith("Time of a step")
 
 
 def test_wheel_zooms_drag_pans_and_f_fits(user):

@@ -1,10 +1,15 @@
 """The engine's thread: progress, Cancel, late results, failures and closing."""
 
+import random
 import threading
 import time
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QMessageBox
 
+from shardwright.formats.job_file import resolve
+from shardwright.planning.search import search
+from shardwright_app.figures.subject import Selection
 from shardwright_app.window.state import analysis
 from shardwright_app.window.state.worker import THREAD_NAME
 
@@ -72,6 +77,44 @@ def test_a_result_that_is_already_on_its_way_is_dropped_by_an_edit(user, monkeyp
     user.session.apply({"training.global_batch": 128})
     user.settle()
     assert batches == {32, 128}
+
+
+def test_200_rapid_edits_end_with_the_result_of_the_last(user):
+    chance = random.Random(1)
+    texts = {
+        "cluster.nodes": ["1", "2", "4", "0", "x"],
+        "training.seq": ["1k", "2048", "4k", ""],
+        "training.global_batch": ["16", "32", "96", "7"],
+        "search.tp": ["", "2", "1, 4", "..2", "3"],
+        "plan.tp": ["", "2", "3"],
+    }
+    others = [
+        lambda: user.key(Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier),
+        lambda: user.pick(chance.randrange(3)),
+        lambda: user.show_view(chance.choice(("graph", "memory", "time", "compare"))),
+        lambda: user.session.select(Selection("operator", "decoder.up")),
+        lambda: user.session.select(None),
+    ]
+    for _ in range(200):
+        key = chance.choice(list(texts))
+        user.type(key, chance.choice(texts[key]))
+        if chance.random() < 0.2:
+            chance.choice(others)()
+        if chance.random() < 0.2:
+            user.qtbot.wait(chance.choice((1, 30, 80)))
+    last = {"cluster.nodes": "3", "training.seq": "512", "training.global_batch": "48"}
+    for key, text in (last | {"search.tp": "2"}).items():
+        user.type(key, text)
+    user.session.remove("plan")
+    user.settle()
+    now = user.session.document.now
+    expected = search(resolve(now.data, now.origin.parent), analysis.LISTED_PLANS)
+    assert user.results.plans.rows.plans == expected.plans
+    assert user.session.subject.sharded.estimate == expected.best_safe
+    assert (user.session.job.cluster.devices, user.session.plan.global_batch) == (24, 48)
+    user.answer(QMessageBox.StandardButton.Discard)
+    user.command("Quit")
+    assert not engine_threads()
 
 
 def test_a_failure_in_the_engine_can_be_copied_and_is_survived(user, monkeypatch):

@@ -1,8 +1,9 @@
-"""The File menu's commands, and the only dialogs that the window has."""
+"""The File menu's commands, and the dialogs that ask for a file."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
@@ -13,14 +14,15 @@ from shardwright_app.figures.catalog import SUFFIXES
 from shardwright_app.window.frame import NAME, settings
 from shardwright_app.window.state import opening
 from shardwright_app.window.state.session import Session
-from shardwright_app.window.widgets.views import Views
+from shardwright_app.window.widgets.canvas import Canvas
 
 _Answer = QMessageBox.StandardButton
+_RECENT = 9
 
 
 class Files:
-    def __init__(self, parent: QWidget, session: Session, views: Views) -> None:
-        self._parent, self._session, self._views = parent, session, views
+    def __init__(self, parent: QWidget, session: Session) -> None:
+        self._parent, self._session = parent, session
 
     def new(self) -> None:
         if self.may_discard():
@@ -36,16 +38,29 @@ class Files:
     def choose_config(self) -> None:
         self._choose("Open config.json", "Model configs (*.json);;All files (*)")
 
+    def choose_graph(self) -> None:
+        self._choose("Open a graph", "Graphs (*.yaml *.yml *.json);;All files (*)")
+
+    def recent(self) -> list[str]:
+        return str(settings().value("recent", "")).splitlines()
+
+    def remember(self, source: str | Path) -> None:
+        name = str(Path(source).absolute())
+        names = [name, *(other for other in self.recent() if other != name)]
+        settings().setValue("recent", "\n".join(names[:_RECENT]))
+
     def open(self, source: str) -> None:
-        """A job replaces the open one; a config.json replaces only its model."""
+        """A job replaces the open one; a config.json or a graph replaces only its model."""
         with self._reporting():
             if config := opening.lone_config(source):
-                self._session.noticed.emit(None)
-                self._session.apply({"model": config})
+                self._session.tell(None)
+                self._session.use_model(config)
+                self.remember(source)
                 return
             opening.opened(source)  # Nobody is asked to give up edits for a file that fails.
             if self.may_discard():  # Which may save to this very file, so it is read again.
                 self._session.open(opening.opened(source))
+                self.remember(source)
 
     def save(self) -> bool:
         path = self._session.document.path
@@ -56,11 +71,31 @@ class Files:
         path = self._destination("Save job", start, {"Jobs (*.yaml *.yml)": (".yaml", ".yml")})
         return path is not None and self._save(path)
 
-    def save_figure(self) -> None:
+    def save_figure(self, canvas: Canvas[Any], name: str) -> None:
         kinds = {f"{suffix[1:].upper()} (*{suffix})": (suffix,) for suffix in SUFFIXES}
-        if path := self._destination("Save figure", self._folder() / self._views.name, kinds):
+        if path := self._destination("Save figure", self._folder() / name, kinds):
             with self._reporting():
-                write_file(path, self._views.picture(path.suffix.lower()))
+                write_file(path, canvas.picture(path.suffix.lower()))
+
+    def save_text(self, name: str, kind: str, text: str) -> Path | None:
+        suffix = Path(name).suffix
+        kinds = {f"{kind} (*{suffix})": (suffix,)}
+        if path := self._destination(f"Save {kind}", self._folder() / name, kinds):
+            with self._reporting():
+                write_file(path, text.encode())
+                return path
+        return None
+
+    def may_replace(self, path: Path) -> bool:
+        question, answers = f"Replace {path.name}?", _Answer.Yes | _Answer.No
+        return not path.exists() or self._ask(question, answers) == _Answer.Yes
+
+    def ask_for(self, title: str, kinds: str) -> str:
+        """Empty if the user names no file."""
+        name, _ = QFileDialog.getOpenFileName(self._parent, title, str(self._folder()), kinds)
+        if name:
+            settings().setValue("folder", str(Path(name).parent))
+        return name
 
     def may_discard(self) -> bool:
         document = self._session.document
@@ -73,6 +108,7 @@ class Files:
     def _save(self, path: Path) -> bool:
         with self._reporting():
             self._session.save(path)
+            self.remember(path)
             return True
         return False
 
@@ -85,9 +121,7 @@ class Files:
         return answer
 
     def _choose(self, title: str, kinds: str) -> None:
-        name, _ = QFileDialog.getOpenFileName(self._parent, title, str(self._folder()), kinds)
-        if name:
-            settings().setValue("folder", str(Path(name).parent))
+        if name := self.ask_for(title, kinds):
             self.open(name)
 
     def _destination(
@@ -103,8 +137,7 @@ class Files:
             return path
         path = path.with_name(path.name + kinds.get(kind, known)[0])
         # The dialog asked about the name as typed, and not about this one.
-        question, answers = f"Replace {path.name}?", _Answer.Yes | _Answer.No
-        return path if not path.exists() or self._ask(question, answers) == _Answer.Yes else None
+        return path if self.may_replace(path) else None
 
     def _folder(self) -> Path:
         return Path(str(settings().value("folder", str(Path.cwd()))))

@@ -7,6 +7,8 @@ from PySide6.QtCore import QEvent, QSettings, Qt, Signal
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon
 from PySide6.QtWidgets import QApplication, QLabel, QMainWindow
 
+from shardwright_app.window.appearance import set_appearance
+
 NAME = "Shardwright"
 
 
@@ -16,6 +18,7 @@ def application() -> QApplication:
     app.setApplicationName(NAME)
     app.setDesktopFileName("shardwright")
     app.setStyle("Fusion")  # The one style that follows light and dark on every system.
+    set_appearance(str(settings().value("appearance", "system")))
     app.setWindowIcon(QIcon(str(files("shardwright_resources") / "icons" / "shardwright.svg")))
     return app
 

@@ -1,87 +1,165 @@
 """The menu bar, with every command's key."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QApplication, QDockWidget, QMenu, QMessageBox
+from PySide6.QtGui import QAction, QActionGroup, QKeySequence
+from PySide6.QtWidgets import QApplication, QDockWidget, QMenu, QMessageBox, QWidget
 
 from shardwright import __version__
-from shardwright_app.window.files import Files
-from shardwright_app.window.frame import NAME, Frame
+from shardwright_app.window.appearance import APPEARANCES
+from shardwright_app.window.frame import NAME, settings
 from shardwright_app.window.state import opening
 from shardwright_app.window.state.session import Session
-from shardwright_app.window.widgets.plan_table import PlanTable
-from shardwright_app.window.widgets.views import Views
+from shardwright_app.window.tools.exporter import Exporter
+from shardwright_app.window.tools.graph_editor import GraphEditor
+from shardwright_app.window.tools.resharder import Resharder
+from shardwright_app.window.widgets.tables import as_text
 
-_ABOUT = (
-    f"{NAME} {__version__}\n\nPlans how to split a training job over many accelerators.\n\n"
-    "In a figure, the wheel zooms, a drag pans, F fits and Esc clears the selection."
+if TYPE_CHECKING:
+    from shardwright_app.window.workbench import Workbench
+
+_ABOUT = f"{NAME} {__version__}\n\nPlans how to split a training job over many accelerators."
+_KEYS = (
+    "In a figure:\n"
+    "The wheel, + and − zoom. A drag and the arrows pan. F fits.\n"
+    "N and P step through what can be clicked, and Enter clicks it.\n"
+    "Esc clears the selection.\n\n"
+    "F6 goes to the next panel. Ctrl+C copies the table that has the focus.\n"
+    "The menus show the other keys."
 )
 
 
 class Menus:
-    def __init__(
-        self, frame: Frame, session: Session, files: Files, views: Views, plans: PlanTable
-    ) -> None:
+    def __init__(self, bench: Workbench) -> None:
         self.actions: dict[str, QAction] = {}
-        bar, add = frame.menuBar(), self._add
+        self._bench = bench
+        bar = bench.frame.menuBar()
+        self._file(bar.addMenu("&File"))
+        self._edit(bar.addMenu("&Edit"))
+        self._view(bar.addMenu("&View"))
+        self._plan(bar.addMenu("&Plan"))
+        self._tools(bar.addMenu("&Tools"))
+        menu = bar.addMenu("&Help")
+        self._add(menu, "&Keys", partial(QMessageBox.about, bench.frame, "Keys", _KEYS), "F1")
+        self._add(menu, "&About", partial(QMessageBox.about, bench.frame, NAME, _ABOUT))
+        beside_forms = {
+            "Model": ("Open config.json…", "Open a graph…", "Edit a graph…", "Save the model…"),
+            "Cluster": ("Save the device…",),
+        }
+        for title, names in beside_forms.items():
+            bench.forms.more[title].menu().addActions([self.actions[name] for name in names])
 
-        menu = bar.addMenu("&File")
+    def display(self, session: Session) -> None:
+        drawn, valid = not session.subject_stale, session.error is None
+        enabled = {
+            "Undo": session.document.can_undo,
+            "Redo": session.document.can_redo,
+            "Cancel": session.any_activity is not None,
+            "Use the best": session.has_own_plan and not session.has_mesh,
+            "Copy the plans": not session.ranking_stale,
+            "Save the model…": valid,
+            "Save the device…": valid,
+        } | dict.fromkeys(("Save figure…", "Verify", "Keep for comparison"), drawn)
+        for name, possible in enabled.items():
+            self.actions[name].setEnabled(possible)
+
+    def _file(self, menu: QMenu) -> None:
+        bench, files, add = self._bench, self._bench.files, self._add
         add(menu, "&New", files.new, "Ctrl+N")
         add(menu, "&Open…", files.choose_job, "Ctrl+O")
         add(menu, "Open &config.json…", files.choose_config, "Ctrl+Shift+O")
+        add(menu, "Open a &graph…", files.choose_graph)
+        self.recent = menu.addMenu("&Recent")
+        self.recent.aboutToShow.connect(self._list_recent)
         examples = menu.addMenu("&Examples")
         for name, title in opening.examples().items():
             add(examples, title, partial(files.open_example, name))
         menu.addSeparator()
         add(menu, "&Save", files.save, "Ctrl+S")
         add(menu, "Save &as…", files.save_as, "Ctrl+Shift+S")
-        add(menu, "Save &figure…", files.save_figure, "Ctrl+E")
+        add(menu, "Save &figure…", bench.save_figure, "Ctrl+Shift+E")
+        add(menu, "E&xport…", partial(bench.commands.open_tool, Exporter), "Ctrl+E")
         menu.addSeparator()
-        add(menu, "&Quit", frame.close, "Ctrl+Q")
+        add(menu, "&Quit", bench.frame.close, "Ctrl+Q")
 
-        menu = bar.addMenu("&Edit")
-        add(menu, "&Undo", session.undo).setShortcuts(QKeySequence.StandardKey.Undo)
-        add(menu, "&Redo", session.redo).setShortcuts(QKeySequence.StandardKey.Redo)
+    def _edit(self, menu: QMenu) -> None:
+        bench, add = self._bench, self._add
+        add(menu, "&Undo", bench.session.undo).setShortcuts(QKeySequence.StandardKey.Undo)
+        add(menu, "&Redo", bench.session.redo).setShortcuts(QKeySequence.StandardKey.Redo)
         menu.addSeparator()
-        clipboard = QApplication.clipboard()
-        add(menu, "&Copy the plans", lambda: clipboard.setText(plans.as_text()), "Ctrl+Shift+C")
+        add(menu, "&Find", bench.finder.begin, "Ctrl+F")
+        clipboard, table = QApplication.clipboard(), bench.results.plans.table
+        add(menu, "&Copy the plans", lambda: clipboard.setText(as_text(table)), "Ctrl+Shift+C")
 
-        menu = bar.addMenu("&View")
-        for index, canvas in enumerate(views.canvases.values()):
-            show = partial(views.tabs.setCurrentIndex, index)
-            add(menu, canvas.view.title, show, f"Ctrl+{index + 1}" if index < 9 else "")
+    def _view(self, menu: QMenu) -> None:
+        bench, views, add = self._bench, self._bench.views, self._add
+        for index, name in enumerate(views.names):
+            key = f"Ctrl+{index + 1}" if index < 9 else ""
+            add(menu, views.tabs.tabText(index), partial(views.show_view, name), key)
         menu.addSeparator()
-        # In the forms, F is a letter.
-        fit = add(menu, "&Fit", lambda: views.canvas.fit(), "F")
-        fit.setShortcutContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
-        if centre := frame.centralWidget():
-            centre.addAction(fit)
-        add(menu, "&Clear the selection", partial(session.select, None), "Esc")
+        add(menu, "&Fit", lambda: views.canvas.fit(), "Ctrl+0")
+        add(menu, "&Clear the selection", partial(bench.session.select, None), "Esc")
+        add(menu, "&Next panel", self._next_panel, "F6")
         menu.addSeparator()
-        for dock in frame.findChildren(QDockWidget):
+        for dock in bench.frame.findChildren(QDockWidget):
             menu.addAction(dock.toggleViewAction())
+        add(menu, "&Reset the panels", bench.reset_panels)
+        themes, group = menu.addMenu("&Theme"), QActionGroup(menu)
+        for name in APPEARANCES:
+            choose = partial(bench.commands.choose_appearance, name)
+            action = group.addAction(add(themes, f"&{name.capitalize()}", choose))
+            action.setCheckable(True)
+            action.setChecked(name == settings().value("appearance", "system"))
 
-        menu = bar.addMenu("&Plan")
+    def _plan(self, menu: QMenu) -> None:
+        bench, session, add = self._bench, self._bench.session, self._add
         add(menu, "&Search again", session.refresh, "F5")
         add(menu, "&Cancel", session.cancel, "Ctrl+.")
         add(menu, "Use the &best", partial(session.remove, "plan"), "Ctrl+B")
+        menu.addSeparator()
+        add(menu, "&Keep for comparison", bench.rival.hold, "Ctrl+K")
+        add(menu, "Compare with another &job…", bench.compare_with_file)
+        about = "Run the sharding on simulated devices, against the unsharded result."
+        add(menu, "&Verify", bench.commands.verify, "F7").setToolTip(about)
 
-        add(bar.addMenu("&Help"), "&About", partial(QMessageBox.about, frame, NAME, _ABOUT))
+    def _tools(self, menu: QMenu) -> None:
+        commands, add = self._bench.commands, self._add
+        add(menu, "&Reshard…", partial(commands.open_tool, Resharder), "Ctrl+R")
+        add(menu, "Edit a &graph…", partial(commands.open_tool, GraphEditor), "Ctrl+G")
+        menu.addSection("As a preset")
+        add(menu, "Save the &model…", partial(commands.save_preset, "models"))
+        add(menu, "Save the &device…", partial(commands.save_preset, "devices"))
 
-    def display(self, session: Session) -> None:
-        enabled = {
-            "Undo": session.document.can_undo,
-            "Redo": session.document.can_redo,
-            "Cancel": session.activity is not None,
-            "Use the best": session.has_own_plan,
-            "Save figure…": not session.subject_stale,
-            "Copy the plans": not session.ranking_stale,
+    def _list_recent(self) -> None:
+        files = self._bench.files
+        self.recent.clear()
+        for number, name in enumerate(files.recent(), 1):
+            text = f"{Path(name).name}    {Path(name).parent}".replace("&", "&&")
+            action = self.recent.addAction(f"&{number}  {text}")
+            action.triggered.connect(lambda _=False, name=name: files.open(name))
+        if self.recent.isEmpty():
+            self.recent.addAction("None yet").setEnabled(False)
+
+    def _next_panel(self) -> None:
+        bench, focus = self._bench, QApplication.focusWidget()
+        stops: dict[QWidget, QWidget] = {
+            bench.forms: bench.forms,
+            bench.views: bench.views.canvas,
+            bench.results: bench.results.plans.table
+            if not bench.results.currentIndex()
+            else bench.results,
+            bench.inspector: bench.inspector,
         }
-        for name, possible in enabled.items():
-            self.actions[name].setEnabled(possible)
+        panels = [panel for panel in stops if panel.isVisible()]
+        at = next((n for n, panel in enumerate(panels) if focus and panel.isAncestorOf(focus)), -1)
+        stop = stops[panels[(at + 1) % len(panels)]]
+        stop.activateWindow()  # A dock may float.
+        stop.setFocus()
 
     def _add(self, menu: QMenu, text: str, command: Callable[[], object], key: str = "") -> QAction:
         action = self.actions[text.replace("&", "")] = menu.addAction(text)

@@ -16,7 +16,7 @@ def save_first_result(workbench: Workbench, path: Path) -> None:
     timer = QTimer(workbench.frame)
 
     def finish_if_ready() -> None:
-        if workbench.session.activity:
+        if workbench.session.any_activity:
             return
         timer.stop()
         problem = _save(workbench, path)
@@ -35,7 +35,7 @@ def _save(workbench: Workbench, path: Path) -> str:
         QApplication.processEvents()
         picture = workbench.frame.grab()
     saved = picture.save(str(path), None if path.suffix else "PNG")
-    if (notice := workbench.notices.notice) and notice.is_error:
+    if (notice := workbench.notices.notice) and notice.severity == "error":
         return notice.details or notice.text
     if session.error or session.subject_stale:
         return str(session.error or "there is no valid plan to draw")

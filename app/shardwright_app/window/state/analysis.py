@@ -1,9 +1,10 @@
 """What the engine is asked about a job, in the order that answers the user soonest."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shardwright.core.progress import Progress
+from shardwright.cost.estimate import Estimate
 from shardwright.model.counts import parameters
 from shardwright.model.decoder import graph_of
 from shardwright.planning.check import check
@@ -13,8 +14,11 @@ from shardwright.planning.shard import as_is, shard
 from shardwright.planning.sizing import Sized, smallest_cluster
 from shardwright.spec.job import Job
 from shardwright.spec.plan import PlanSection
+from shardwright.spec.sharding import ShardingSection
 
 LISTED_PLANS = 200
+
+_SOLVER_ONLY = ("pins", "max_departures", "baseline", "time_limit_s", "overbudget_coeff")
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,14 @@ class Outgrown:
     """The plan that was picked from the table does not suit the job any more."""
 
     reason: str
+
+
+def as_searched(job: Job) -> Job:
+    """Without what the search ignores, so that a pin or a pick needs no new search."""
+    defaults = {key: ShardingSection.model_fields[key].default for key in _SOLVER_ONLY}
+    return replace(
+        job, plan=None, sharding=ShardingSection.model_construct(**dict(job.sharding) | defaults)
+    )
 
 
 def analyse(job: Job, picked: bool, known: Ranking | None, progress: Progress) -> Iterator[object]:
@@ -53,15 +65,21 @@ def analyse(job: Job, picked: bool, known: Ranking | None, progress: Progress) -
     if ranking is None:
         ranking = search(job, LISTED_PLANS, progress)
         yield ranking
-    best = ranking.plans[0] if ranking.plans else ranking.closest_miss
+    best = ranking.best_safe or (ranking.plans[0] if ranking.plans else ranking.closest_miss)
     if job.plan is None and best:
         plan = best.plan
         # The search may have chosen the batch too, which a plan section cannot say.
         if plan.global_batch == job.training.global_batch:
             yield check(job, PlanSection.read(brief_section(job, plan), "plan"))
         yield as_is(job, plan)
-    if not ranking.plans:
+    if not ranking.plans and not job.mesh:
         yield Sizing(smallest_cluster(job, progress))
     if plan:
         progress.report("Sharding")
         yield shard(job, plan, progress)
+
+
+def listed(ranking: Ranking) -> tuple[Estimate, ...]:
+    safe = ranking.best_safe
+    absent = safe and all(estimate.plan != safe.plan for estimate in ranking.plans)
+    return (*ranking.plans, safe) if safe and absent else ranking.plans

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from shardwright.core.documents import Document
 from shardwright.formats.saving import save_job
-from shardwright.spec.overrides import canonical
+from shardwright.spec.overrides import canonical, value_at
 
 
 @dataclass(frozen=True)
@@ -18,16 +18,18 @@ class Revision:
 
 
 class JobDocument:
-    def __init__(self, revision: Revision, name: str, path: Path | None = None) -> None:
+    def __init__(
+        self, revision: Revision, name: str, path: Path | None = None, *, unsaved: bool = False
+    ) -> None:
         self.now, self.name, self.path = revision, name, path
-        self._saved = revision.data
+        self._saved = {} if unsaved else revision.data
         self._past: list[Revision] = []
         self._future: list[Revision] = []
         self._run: str | None = None
 
     @property
     def modified(self) -> bool:
-        return self.now.data != self._saved
+        return self.now.data != self._saved or _order(self.now.data) != _order(self._saved)
 
     @property
     def can_undo(self) -> bool:
@@ -39,7 +41,7 @@ class JobDocument:
 
     def change(self, revision: Revision, run: str | None = None) -> bool:
         """Changes of one `run`, such as the keystrokes in one field, are undone together."""
-        if revision == self.now:
+        if revision == self.now and _order(revision.data) == _order(self.now.data):
             return False
         if run is None or run != self._run:
             self._past.append(self.now)
@@ -68,6 +70,11 @@ class JobDocument:
         if source:
             target.append(self.now)
             self.now, self._run = source.pop(), None
+
+
+def _order(data: Document) -> str:
+    """Equal mappings may differ in order, which for axes and operators has meaning."""
+    return repr((data.get("mesh"), value_at(data, "model.blocks")))
 
 
 def without(data: Document, dotted: str) -> Document:

@@ -7,10 +7,12 @@ from typing import Any, Literal, get_args, get_origin
 from shardwright.spec import presets
 from shardwright.spec.cluster import Cluster, Device
 from shardwright.spec.fields import Section
-from shardwright.spec.model import Model
+from shardwright.spec.model import LinearAttention, Mamba, Model
 from shardwright.spec.plan import PlanSection
 from shardwright.spec.search import SearchSection
+from shardwright.spec.sharding import ShardingSection
 from shardwright.spec.training import OPTIMIZER_BYTES, Lora, Training
+from shardwright_app.window.state import glossary
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Field:
     choices: tuple[str, ...] = ()
     # Several values may be typed.
     listed: bool = False
+    # A mapping whose names the user chooses.
+    open_ended: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,14 +39,20 @@ class Group:
 
 _SECTIONS: dict[str, type[Section]] = {
     "model": Model,
+    "model.linear": LinearAttention,
+    "model.mamba": Mamba,
     "cluster": Cluster,
     "cluster.device": Device,
     "training": Training,
     "training.lora": Lora,
     "search": SearchSection,
     "plan": PlanSection,
+    "sharding": ShardingSection,
 }
 _LISTED = ("targets", "mixers", "mlps", "order", "stage_layers", "stage_recompute")
+ENTRIES = ("sharding.rules", "sharding.pins")
+# Keys too long for the form's first column.
+_SHORT = {"price_per_device_hour": "price", "reshard_after_forward": "reshard"}
 _SEARCH_HELP = "Empty searches it. Or give a value, a list (2, 4) or bounds (..8, 2..8)."
 
 
@@ -58,12 +68,12 @@ def _words(annotation: Any) -> Iterator[str]:
 
 def _field(section: str, name: str) -> Field:
     key, info = f"{section}.{name}", _SECTIONS[section].model_fields[name]
-    about = [info.description or ""]
+    about = [info.description, glossary.KEYS.get(key)]
     words = tuple(_words(info.annotation))
-    if section == "search":
+    if section in ("search", "plan"):
         described = PlanSection.model_fields.get(name) or Training.model_fields[name]
-        about = [described.description or ""]
-        if name not in _LISTED:
+        about = [described.description, glossary.DIMENSIONS.get(name)]
+        if section == "search" and name not in _LISTED:
             about.append("Empty searches it. Or give a value or a list." if words else _SEARCH_HELP)
     if key == "training.framework":
         words = presets.names("frameworks")
@@ -73,7 +83,8 @@ def _field(section: str, name: str) -> Field:
     typed = listed or section == "plan"
     if words and typed:
         about.append(f"Values: {', '.join(words)}.")
-    return Field(key, name, "\n".join([key, *about]), () if typed else words, listed)
+    text = "\n".join(filter(None, [key, *about]))
+    return Field(key, _SHORT.get(name, name), text, () if typed else words, listed, key in ENTRIES)
 
 
 def _group(section: str, names: str, title: str = "") -> Group:
@@ -82,7 +93,9 @@ def _group(section: str, names: str, title: str = "") -> Group:
 
 def _rest(section: str, title: str, *placed: Group, skip: str = "") -> Group:
     """Every other key, so that one added to the engine appears by itself."""
-    taken = {row[0].label for group in placed for row in group.rows} | set(skip.split())
+    taken = {row[0].key.rpartition(".")[2] for group in placed for row in group.rows} | set(
+        skip.split()
+    )
     names = (name for name in _SECTIONS[section].model_fields if name not in taken)
     return _group(section, " ".join(names), title)
 
@@ -95,9 +108,20 @@ def _dimensions(names: str, title: str = "") -> Group:
     return Group(rows, title, ("Search", "Chosen plan"))
 
 
+def preset_names(key: str) -> tuple[str, ...]:
+    """For `model` or `cluster.device`; the user's own come first."""
+    if key == "model":
+        return (*presets.own_names("models"), *presets.names("models"), *presets.names("graphs"))
+    return (*presets.own_names("devices"), *presets.names("devices"))
+
+
+def _lone(key: str, label: str) -> tuple[Field]:
+    return (Field(key, label, f"{key}\n{glossary.KEYS[key]}"),)
+
+
 def _model() -> tuple[Group, ...]:
-    about = "model\nA built-in shape, or a Hugging Face config.json. Its keys can be changed below."
-    preset = Field("model", "preset", about, presets.names("models"))
+    about = "model\nA preset, a Hugging Face config.json or a graph. Change its keys below."
+    preset = Field("model", "preset", about, preset_names("model"))
     shape = _group(
         "model",
         "layers hidden heads kv_heads head_dim ffn vocab gated tied dropout window mtp_layers",
@@ -110,12 +134,13 @@ def _model() -> tuple[Group, ...]:
         "Experts and latent attention",
     )
     rest = _rest("model", "Layer details", shape, experts, skip="name linear mamba left_out")
-    return Group(((preset,),)), shape, experts, rest
+    mixers = _rest("model.linear", "Linear attention"), _rest("model.mamba", "Mamba")
+    return Group(((preset,),)), shape, experts, rest, *mixers
 
 
 def _cluster() -> tuple[Group, ...]:
     about = "cluster.device\nThe accelerator. Its preset also gives the usual wiring."
-    device = Field("cluster.device", "device", about, presets.names("devices"))
+    device = Field("cluster.device", "device", about, preset_names("cluster.device"))
     main = Group(((device,), *_group("cluster", "nodes devices_per_node").rows))
     rates = _rest("cluster.device", "Device rates", skip="name caveat")
     return main, _rest("cluster", "Memory and links", main), rates
@@ -123,17 +148,31 @@ def _cluster() -> tuple[Group, ...]:
 
 def _training() -> tuple[Group, ...]:
     main = _group("training", "framework seq global_batch precision")
-    rest = _rest("training", "Tokens, optimizer, offload", main, skip="lora")
-    return main, rest, _rest("training.lora", "LoRA")
+    budget = _group("training", "tokens price_per_device_hour")
+    rest = _rest("training", "Optimizer, overlap, offload", main, budget, skip="lora")
+    budget = Group((*budget.rows, _lone("calibration", "calibration")), "Budget and calibration")
+    return main, budget, rest, _rest("training.lora", "LoRA")
 
 
 def _mesh() -> tuple[Group, ...]:
     main = "tp pp cp dp ep vpp micro_batch zero recompute order"
     rest = " ".join(name for name in SearchSection.model_fields if name not in main.split())
-    return _dimensions(main), _dimensions(rest, "More dimensions")
+    by_hand = Group((_lone("mesh", "axes"), *_group("sharding", "rules").rows))
+    return by_hand, _dimensions(main), _dimensions(rest, "More dimensions")
 
 
-FORMS = {"Model": _model(), "Cluster": _cluster(), "Training": _training(), "Mesh": _mesh()}
+def _sharding() -> tuple[Group, ...]:
+    main = _group("sharding", "pins max_departures")
+    return main, _rest("sharding", "Solver", main, skip="rules")
+
+
+FORMS = {
+    "Model": _model(),
+    "Cluster": _cluster(),
+    "Training": _training(),
+    "Mesh": _mesh(),
+    "Sharding": _sharding(),
+}
 FIELDS = {
     field.key: field
     for groups in FORMS.values()
@@ -141,3 +180,20 @@ FIELDS = {
     for row in group.rows
     for field in row
 }
+_OWNERS = {
+    "mesh": "mesh",
+    "model.blocks": "model",
+    "model.dims": "model",
+    "model.linear": "model.linear.key_heads",
+    "model.mamba": "model.mamba.heads",
+} | {key: key for key in ENTRIES}
+
+
+def field_for(key: str | None) -> str | None:
+    """The field on which a mistake in this key can be mended."""
+    if key is None or key in FIELDS:
+        return key
+    for section, owner in _OWNERS.items():
+        if key == section or (key.startswith(f"{section}.") and section not in _SECTIONS):
+            return owner
+    return None

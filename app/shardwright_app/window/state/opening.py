@@ -11,13 +11,14 @@ from shardwright.formats.job_file import DEFAULT_EXAMPLE, FORMAT, read_job, reso
 from shardwright.spec import presets
 from shardwright.spec.overrides import with_overrides
 from shardwright_app.window.state.document import JobDocument, Revision
-from shardwright_app.window.state.fields import FIELDS
+from shardwright_app.window.state.edits import STARTING_TRAINING, with_model
+from shardwright_app.window.state.fields import field_for
 
 _STARTER: Document = {
     "format": FORMAT,
     "model": "llama-3.1-8b",
     "cluster": {"device": "h100", "nodes": 1},
-    "training": {"seq": 4096, "global_batch": 64},
+    "training": STARTING_TRAINING,
 }
 
 
@@ -36,7 +37,9 @@ def opened(source: str) -> JobDocument:
 
 
 def untitled(model: Any = _STARTER["model"], origin: Path | None = None) -> JobDocument:
-    return JobDocument(Revision(_STARTER | {"model": model}, origin or _nowhere()), "Untitled")
+    origin = origin or _nowhere()
+    data = with_model(_STARTER, model, origin.parent, None)
+    return JobDocument(Revision(data, origin), "Untitled")
 
 
 def example(name: str) -> JobDocument:
@@ -55,7 +58,7 @@ def examples() -> dict[str, str]:
 
 
 def lone_config(source: str) -> str | None:
-    """The path of a config.json that has been read without fault; None for a job file."""
+    """The path of a config.json or a graph that has been read without fault; None for a job file."""
     data, path = read_job(source)
     if data.get("model") != str(path.resolve()):
         return None
@@ -69,7 +72,6 @@ def read(source: str) -> JobDocument:
     if path.parent == presets.folder("examples"):
         return example(path.stem)
     if "model" in data and data.keys() <= {"format", "model"}:
-        resolve_model(data["model"], path.parent)
         return untitled(data["model"], path)
     # Jobs are saved as YAML, which must not replace a JSON file.
     return JobDocument(Revision(data, path), path.name, None if is_json(path) else path)
@@ -88,5 +90,5 @@ def _refuse_if_beyond_forms(document: JobDocument, source: str | None) -> None:
     try:
         resolve(document.now.data, document.now.origin.parent)
     except InputError as error:
-        if error.field not in FIELDS:
+        if field_for(error.field) is None:
             raise InputError(f"{source}: {error}" if source else str(error), error.field) from None

@@ -1,38 +1,33 @@
 """The open job and all that is known about it. Every edit passes through here."""
 
-import traceback
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from shardwright.core.documents import Document
 from shardwright.core.errors import InputError
+from shardwright.cost.estimate import Estimate
 from shardwright.formats.job_file import resolve
 from shardwright.model.counts import ParameterCount
 from shardwright.planning.check import Checked, Finding
-from shardwright.planning.complete import brief_section
 from shardwright.planning.search import Ranking
 from shardwright.planning.shard import Sharded
 from shardwright.spec.job import Job
-from shardwright.spec.overrides import with_overrides
 from shardwright.spec.plan import Plan
 from shardwright_app.figures.subject import Selection, Subject
-from shardwright_app.window.state.analysis import Outgrown, Sizing, analyse
+from shardwright_app.window.state import edits
+from shardwright_app.window.state.analysis import Outgrown, Sizing, analyse, as_searched, listed
 from shardwright_app.window.state.document import JobDocument, without
 from shardwright_app.window.state.events import Event
+from shardwright_app.window.state.inquiry import Inquiry
+from shardwright_app.window.state.notices import Notice, notice_of
+from shardwright_app.window.state.selections import still_there
 from shardwright_app.window.state.worker import Activity, Ended, Post, Worker
 
 TYPING_PAUSE_S = 0.35
-
-
-@dataclass(frozen=True)
-class Notice:
-    text: str
-    is_error: bool = True
-    # The traceback of an error that is not the user's.
-    details: str = ""
 
 
 class Session:
@@ -45,6 +40,9 @@ class Session:
         self.error: InputError | None = None
         self.count: ParameterCount | None = None
         self.ranking: Ranking | None = None
+        # The table's rows: the ranking's, then the safe best where it is not among them.
+        self.listed: tuple[Estimate, ...] = ()
+        self.notice: Notice | None = None
         self.sizing: Sizing | None = None
         self.checked: Checked | None = None
         self.subject: Subject | None = None
@@ -59,8 +57,21 @@ class Session:
         self.noticed: Event[[Notice | None]] = Event()
 
         self._ranked_job: Job | None = None
-        self._plan_dropped = False
-        self._worker = Worker(post, self._receive)
+        self._other: Subject | None = None
+        self._inquiries: list[Inquiry] = []
+        self._post, self._worker = post, Worker(post, self._receive)
+
+    @property
+    def current(self) -> Subject | None:
+        return None if self.subject_stale else self.subject
+
+    @property
+    def any_activity(self) -> Activity | None:
+        return self.activity or next((i.activity for i in self._inquiries if i.activity), None)
+
+    @property
+    def has_mesh(self) -> bool:
+        return self.document.now.data.get("mesh") is not None
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -74,12 +85,13 @@ class Session:
     @property
     def has_own_plan(self) -> bool:
         """Otherwise the best plan is shown, whichever that is."""
-        return self.document.now.data.get("plan") is not None
+        return self.has_mesh or self.document.now.data.get("plan") is not None
 
     def open(self, document: JobDocument) -> None:
         self.document = document
         self.job = self.count = self.ranking = self.subject = self._ranked_job = None
-        self.noticed.emit(None)
+        self.listed, self.subject_stale, self.ranking_stale = (), True, True
+        self.tell(None)
         self.select(None)
         self.refresh()
 
@@ -100,15 +112,52 @@ class Session:
         now = self.document.now
         self._change(without(now.data, key), now.picked and key != "plan")
 
+    def use_model(self, value: Any) -> None:
+        now = self.document.now
+        with self._reporting():
+            data = edits.with_model(now.data, value, now.origin.parent, self.job)
+            self._change(data, now.picked and "plan" in data)
+
+    def use_mesh(self, by_hand: bool) -> None:
+        data = self.document.now.data
+        if not by_hand and self.has_mesh:
+            self._change(edits.without_mesh(data), picked=False)
+        elif by_hand and self.job and not self.has_mesh:
+            self._change(edits.with_mesh(data, self.job, self.plan), picked=False)
+        else:
+            self.changed.emit()
+
     def pick(self, index: int) -> None:
-        if self.ranking_stale or self.ranking is None or self.job is None:
+        if self.ranking_stale or self.job is None or index >= len(self.listed):
             return
-        plan = self.ranking.plans[index].plan
-        self._change(_with_plan(self.document.now.data, self.job, plan), picked=True)
+        data = self.document.now.data
+        data = edits.without_mesh(data) if self.has_mesh else data
+        plan, job = self.listed[index].plan, replace(self.job, mesh=())
+        self._change(edits.with_plan(data, job, plan), picked=True)
+
+    def pin(self, operator: str, text: str | None) -> None:
+        """None unpins. A pin names a plan's axes, so it also fixes the plan on show."""
+        data, picked = self.document.now.data, self.document.now.picked
+        if text is not None and not self.has_own_plan and self.subject and self.plan:
+            data, picked = edits.with_plan(data, self.subject.job, self.plan), True
+        self._change(edits.with_pin(data, operator, text), picked)
+
+    def enrich(self, **parts: Any) -> None:
+        """Fill in fields of the subject."""
+        self._other = parts.get("other", self._other)
+        if self.subject:
+            self.subject = replace(self.subject, **parts)
+        self.selected.emit()
+
+    def inquiry(self) -> Inquiry:
+        """A new one, which Cancel and closing stop with the rest."""
+        self._inquiries.append(made := Inquiry(self._post, self.report))
+        made.progressed.connect(self.progressed.emit)
+        return made
 
     def undo(self) -> None:
         self.document.undo()
-        self.noticed.emit(None)
+        self.tell(None)
         self.refresh()
 
     def redo(self) -> None:
@@ -130,7 +179,7 @@ class Session:
         except InputError as error:
             self.error = error
         else:
-            self.ranking_stale = replace(job, plan=None) != self._ranked_job
+            self.ranking_stale = as_searched(job) != self._ranked_job
             known = None if self.ranking_stale else self.ranking
             self.activity = Activity("Starting")
             self._worker.submit(partial(analyse, job, now.picked, known), pause_s)
@@ -139,42 +188,42 @@ class Session:
 
     def cancel(self) -> None:
         self._worker.cancel()
+        for inquiry in self._inquiries:
+            inquiry.cancel()
         self._stop()
 
     def close(self) -> None:
+        for inquiry in self._inquiries:  # All stop before any is waited for.
+            inquiry.forget()
         self._worker.close()
+        for inquiry in self._inquiries:
+            inquiry.close()
+
+    def tell(self, notice: Notice | None) -> None:
+        self.notice = notice
+        self.noticed.emit(notice)
 
     def report(self, error: BaseException) -> None:
-        self._plan_dropped = False
-        if isinstance(error, InputError):
-            self.noticed.emit(Notice(str(error)))
-        else:
-            text = f"Shardwright failed, and your job is unchanged: {type(error).__name__}: {error}"
-            self.noticed.emit(Notice(text, details="".join(traceback.format_exception(error))))
+        self.tell(notice_of(error))
 
     def _edit(self, changes: Mapping[str, Any], run: str | None) -> None:
-        now = self.document.now
-        data, of_plan = now.data, any(key.startswith("plan.") for key in changes)
-        if of_plan and not self.has_own_plan:
-            if run and changes[run] is None:
-                return
-            if self.subject and self.plan:  # The user is changing the plan that they see.
-                data = _with_plan(data, self.subject.job, self.plan)
-        if (now.picked or not self.has_own_plan) and changes.keys() & {"plan.pp", "plan.vpp"}:
-            data = without(data, "plan.stage_layers")  # It was the search's, for other stages.
+        now, of_plan = self.document.now, any(key.startswith("plan.") for key in changes)
+        shown = (self.subject.job, self.plan) if self.subject and self.plan else None
+        with self._reporting():
+            data = edits.with_keys(now, changes, run is not None, shown)
+            self._change(data, now.picked and not of_plan and "plan" in data, run)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
         try:
-            emptied = run is not None and changes[run] is None
-            data = without(data, run) if run and emptied else with_overrides(data, changes)
+            yield
         except InputError as error:
             self.report(error)
-            return
-        self._change(data, now.picked and not of_plan, run)
 
     def _change(self, data: Document, picked: bool, run: str | None = None) -> None:
         if self.document.change(replace(self.document.now, data=data, picked=picked), run):
-            if self._plan_dropped and run is None:  # The user has moved on.
-                self._plan_dropped = False
-                self.noticed.emit(None)
+            if self.notice and self.notice.severity != "error" and run is None:
+                self.tell(None)  # The user has moved on.
             self.refresh(TYPING_PAUSE_S if run else 0.0)
 
     def _stop(self) -> None:
@@ -207,25 +256,28 @@ class Session:
                 self.sizing = message
             case Ranking():
                 self.ranking, self.ranking_stale = message, False
-                self._ranked_job = replace(self.job, plan=None)
+                self._ranked_job = as_searched(self.job)
+                self.listed = listed(message)
                 if self.subject and not self.subject_stale:
                     self.subject = replace(self.subject, ranking=message)
             case Sharded():
-                ranking = None if self.ranking_stale else self.ranking
-                self.subject, self.subject_stale = Subject(self.job, message, ranking), False
+                self._show(self.job, message)
         self.changed.emit()
+
+    def _show(self, job: Job, sharded: Sharded) -> None:
+        old, ranking = self.subject, None if self.ranking_stale else self.ranking
+        subject = Subject(job, sharded, ranking, self._other)
+        if old and ranking and old.ranking is ranking:
+            subject = replace(subject, scaling=old.scaling)
+        if old and not self.subject_stale:
+            subject = replace(subject, curve=old.curve, scaling=old.scaling)
+        if self.selection and not still_there(self.selection, old, subject):
+            self.selection = None
+        self.subject, self.subject_stale = subject, False
 
     def _let_plan_go(self, reason: str) -> None:
         now = self.document.now
         self.document.amend(replace(now, data=without(now.data, "plan"), picked=False))
         text = f"The plan that you picked was dropped: {reason}. Undo brings it back."
-        self._plan_dropped = True
-        self.noticed.emit(Notice(text, is_error=False))
+        self.tell(Notice(text, "warning"))
         self.refresh()
-
-
-def _with_plan(data: Document, job: Job, plan: Plan) -> Document:
-    changes: dict[str, Any] = {"plan": brief_section(job, plan)}
-    if plan.global_batch != job.training.global_batch:
-        changes["training.global_batch"] = plan.global_batch
-    return with_overrides(data, changes)

@@ -11,6 +11,7 @@ from shardwright_app.window.state.fields import Field
 
 _WHOLE = re.compile(r"-?[0-9]{1,18}")
 _FRACTION = re.compile(r"-?[0-9]{0,18}\.[0-9]{1,18}")
+_AXIS = re.compile(r"([\w.-]+)\s*[=:]\s*([^\s,}]+)")
 
 
 def value_of(field: Field, text: str) -> Any:
@@ -18,6 +19,8 @@ def value_of(field: Field, text: str) -> Any:
     text = text.strip()
     if text.lower() in ("", "auto"):
         return None
+    if field.key == "mesh":
+        return _axes(text)
     if not field.listed:
         return _scalar(text)
     if ".." in text and field.key.startswith("search."):
@@ -25,6 +28,13 @@ def value_of(field: Field, text: str) -> Any:
         return {end: _scalar(word.strip()) for end, word in ends if word.strip()} or None
     values = [_scalar(word) for word in text.strip("[]").replace(",", " ").split()]
     return values[0] if len(values) == 1 else values
+
+
+def _axes(text: str) -> dict[str, Any] | str:
+    pairs = _AXIS.findall(text)
+    axes = {name: _scalar(size) for name, size in pairs}
+    understood = len(axes) == len(pairs) and not _AXIS.sub("", text).strip(", {}")
+    return axes if axes and understood else text
 
 
 def _scalar(word: str) -> Any:
@@ -46,6 +56,8 @@ def text_of(value: Any) -> str:
         return ", ".join(map(text_of, value))
     if isinstance(value, dict) and value and value.keys() <= {"min", "max"}:
         return f"{text_of(value.get('min'))}..{text_of(value.get('max'))}"
+    if isinstance(value, dict):
+        return ", ".join(f"{name}={text_of(size)}" for name, size in value.items())
     return str(value)
 
 
@@ -60,6 +72,8 @@ def written(field: Field, data: Document) -> Any:
 def in_effect(field: Field, job: Job) -> str:
     """The value that a key of the model, cluster or training has in the job."""
     following = {
+        "mesh": "data=2, model=4",
+        "calibration": None,
         "training.overlap": job.overlap,
         "training.fused_loss": job.fused_loss,
         "training.grad_dtype": "fp32" if job.gradient_bytes == 4 else "16-bit",

@@ -3,6 +3,7 @@
 from shardwright.core.units import format_count, format_time
 from shardwright.cost.estimate import Estimate
 from shardwright.planning.shard import Sharded
+from shardwright.spec.job import Job
 from shardwright_app.window.state.session import Session
 
 
@@ -21,6 +22,11 @@ def parameter_count(session: Session) -> str:
     return ", ".join(words)
 
 
+def headline(sharded: Sharded) -> Estimate:
+    """What the framework would really do."""
+    return sharded.recipe_estimate if sharded.cannot_run else sharded.estimate
+
+
 def figures(estimate: Estimate) -> list[tuple[str, str]]:
     """The headline figures, each with its caption."""
     low, high = map(format_time, estimate.step_s_range)
@@ -31,43 +37,56 @@ def figures(estimate: Estimate) -> list[tuple[str, str]]:
         (f"{memory}, {estimate.verdict}", "peak memory of a device"),
         (format_count(estimate.tokens_per_s), "tokens a second"),
     ]
-    if estimate.days is not None:
+    if estimate.days is not None and estimate.device_hours is not None:
         days = f"{estimate.days:,.1f} days" if estimate.days >= 1 else f"{estimate.days * 24:.2g} h"
-        shown.append((days, "the whole run"))
+        shown.append((days, f"{format_count(estimate.device_hours)} device-hours"))
+    if estimate.cost is not None:
+        shown.append((format_count(estimate.cost), "total cost"))
     return shown
 
 
 def standing(session: Session) -> str:
     """Whose plan is shown, and where it comes among the search's."""
     plans = session.ranking.plans if session.ranking and not session.ranking_stale else None
+    whose = (
+        "Your mesh" if session.has_mesh else "Your plan" if session.has_own_plan else "Best plan"
+    )
+    if not plans or session.current is None:
+        return "Closest miss" if plans == () and not session.has_own_plan else whose
+    own = session.current.sharded.recipe_estimate
+    behind = plans[0].tokens_per_s / own.tokens_per_s - 1
     if not session.has_own_plan:
-        return "Closest miss" if plans == () else "Best plan"
-    if not plans or session.subject is None or session.subject_stale:
-        return "Your plan"
-    own = session.subject.sharded.recipe_estimate
+        if own.plan == plans[0].plan:
+            return whose
+        return f"Best plan that safely fits (the fastest, by {behind:.1%}, is tight)"
     rank = next((n for n, listed in enumerate(plans, 1) if listed.plan == own.plan), None)
-    words = ["Your plan", *([f"rank {rank}"] if rank else [])]
-    if (behind := plans[0].tokens_per_s / own.tokens_per_s - 1) >= 0.0005:
+    words = [whose, *([f"rank {rank}"] if rank else [])]
+    if behind >= 0.0005:
         words.append(f"{behind:.1%} slower than the best")
     return ", ".join(words)
 
 
-def gain(sharded: Sharded, working: bool) -> str:
+def gain(sharded: Sharded, job: Job, working: bool) -> str:
     if sharded.status == "as_is":
-        return "The framework's recipe; " + (
-            "the ILP is to come…" if working else "no ILP was run."
-        )
+        base = "The recipe with your pins" if job.sharding.pins else "The recipe"
+        base = "The recipe" if sharded.cannot_run else base
+        return f"{base}; " + ("the ILP is to come…" if working else "no ILP was run.")
+    if sharded.objective is None:
+        return sharded.notes[0] if sharded.notes else f"The ILP ({sharded.status}) found no fit."
     if sharded.estimate is sharded.recipe_estimate:
-        found = sharded.objective is not None
-        return f"The ILP ({sharded.status}) " + ("keeps the recipe." if found else "found no fit.")
-    recipe_s = sharded.recipe_estimate.step_s
-    saved = 1 - sharded.estimate.step_s / recipe_s
-    change = f"{saved:.1%} faster" if saved >= 0 else f"to fit, {-saved:.1%} slower"
-    departures = counted(len(sharded.departures), "departure")
-    return (
-        f"The ILP ({sharded.status}): {change} than the recipe's {format_time(recipe_s)}, "
-        f"with {departures}."
-    )
+        return f"The ILP ({sharded.status}) keeps the recipe."
+    recipe_s, step_s = sharded.recipe_estimate.step_s, sharded.estimate.step_s
+    saved = 1 - step_s / recipe_s
+    change = f"{abs(saved):.1%} {'faster' if saved >= 0 else 'slower'}"
+    how = counted(len(sharded.departures), "departure")
+    how += f" and {counted(len(job.sharding.pins), 'pin')}" if job.sharding.pins else ""
+    if sharded.cannot_run:
+        return (
+            f"These are the recipe's. The ILP's answer, drawn below, takes {format_time(step_s)} "
+            f"({change}) with {how}, but {job.framework.name} cannot run it."
+        )
+    recipe = f"the recipe's {format_time(recipe_s)}"
+    return f"The ILP ({sharded.status}): {change} than {recipe}, with {how}."
 
 
 def obstacle(session: Session) -> str:
@@ -112,7 +131,7 @@ def shortfall(session: Session) -> str:
 
 
 def status(session: Session) -> str:
-    if activity := session.activity:
+    if activity := session.any_activity:
         share = f": {activity.done:,} of {activity.total:,}" if activity.total else "…"
         return activity.task + share
     if session.error:

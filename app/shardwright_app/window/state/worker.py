@@ -1,9 +1,9 @@
-"""The one thread on which the engine runs. Only the latest task matters."""
+"""A thread on which the engine runs. Only the latest task matters."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from threading import Condition, Thread
+from threading import Condition, Event, Thread
 from time import monotonic
 from typing import TypeAlias
 
@@ -15,6 +15,9 @@ Task: TypeAlias = Callable[[Progress], Iterator[object]]
 
 THREAD_NAME = "shardwright-engine"
 _REPORT_EVERY_S = 0.05
+# Of the event loop: one to take a result, one to draw its figure, one to paint.
+_TURNS_TO_SHOW = 3
+_LONGEST_TURN_S = 0.2
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,11 @@ class Worker:
         self._latest = Progress()
         self._closed = False
         self._thread = Thread(target=self._serve, name=THREAD_NAME, daemon=True)
-        self._thread.start()
 
     def submit(self, task: Task, pause_s: float = 0.0) -> None:
         self.cancel()
+        if self._thread.ident is None and not self._closed:
+            self._thread.start()
         last_task, last_s = "", 0.0
 
         def report(name: str, done: int, total: int) -> None:
@@ -65,7 +69,8 @@ class Worker:
         with self._wake:
             self._closed = True
             self._wake.notify()
-        self._thread.join()
+        if self._thread.is_alive():
+            self._thread.join()
 
     def _send(self, progress: Progress, message: object) -> None:
         self._post(partial(self._deliver, progress, message))
@@ -74,6 +79,16 @@ class Worker:
         # Asked here, on the window's thread, so that no edit can come between this and its use.
         if not progress.cancelled:
             self._receive(message)
+
+    def _give_way(self, progress: Progress) -> None:
+        """The window shows a result several times sooner with the interpreter to itself."""
+        for _ in range(_TURNS_TO_SHOW):
+            passed = Event()
+            self._post(passed.set)
+            until_s = monotonic() + _LONGEST_TURN_S
+            while not passed.wait(0.01):
+                if progress.cancelled or monotonic() > until_s:
+                    return
 
     def _next(self) -> tuple[Task, Progress] | None:
         with self._wake:
@@ -95,6 +110,7 @@ class Worker:
                 progress.check()
                 for message in task(progress):
                     self._send(progress, message)
+                    self._give_way(progress)
                     progress.check()
             except CancelledError:
                 continue

@@ -7,8 +7,9 @@ from PySide6.QtGui import QColor, QPalette
 from PySide6.QtWidgets import QApplication, QHBoxLayout, QProgressBar, QStatusBar, QWidget
 
 from shardwright_app.window.state import wording
-from shardwright_app.window.state.fields import FIELDS
-from shardwright_app.window.state.session import Notice, Session
+from shardwright_app.window.state.fields import field_for
+from shardwright_app.window.state.notices import Notice
+from shardwright_app.window.state.session import Session
 from shardwright_app.window.widgets.common import button, label, severity_ink, theme
 
 _MAX_CHARACTERS = 600
@@ -45,9 +46,9 @@ class NoticeBar(_Banner):
 
     def display(self, notice: Notice | None) -> None:
         self.notice = notice
-        is_error = notice is not None and notice.is_error
-        self.copy.setVisible(is_error)
-        self._say(notice.text if notice else "", "error" if is_error else "warning")
+        severity = notice.severity if notice else "done"
+        self.copy.setVisible(severity == "error")
+        self._say(notice.text if notice else "", severity)
 
     def _copy(self) -> None:
         if self.notice:
@@ -64,11 +65,27 @@ class MistakeBar(_Banner):
         self._layout.addWidget(self.remove)
 
     def display(self, session: Session) -> None:
-        error = session.error if session.error and session.error.field not in FIELDS else None
+        error = session.error if session.error and not field_for(session.error.field) else None
         self._key = (error.field if error else None) or ""
         self.remove.setText(f"Remove {self._key[:40]}".replace("&", "&&"))
         self.remove.setVisible(bool(self._key))
         self._say(str(error or ""), "error")
+
+
+class RecoveryBar(_Banner):
+    """Edits that a crash left unsaved."""
+
+    answered = Signal(bool)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.restore = button("Restore", lambda: self.answered.emit(True))
+        self.discard = button("Discard", lambda: self.answered.emit(False))
+        self._layout.addWidget(self.restore)
+        self._layout.addWidget(self.discard)
+
+    def offer(self, name: str | None) -> None:
+        self._say(f"Shardwright ended with unsaved edits to {name}." if name else "", "warning")
 
 
 class StatusBar(QStatusBar):
@@ -88,7 +105,7 @@ class StatusBar(QStatusBar):
         self.addPermanentWidget(self.cancel)
 
     def display(self, session: Session) -> None:
-        activity = session.activity
+        activity = session.any_activity
         self.text.setText(wording.status(session))
         self.bar.setVisible(activity is not None)
         self.cancel.setVisible(activity is not None)

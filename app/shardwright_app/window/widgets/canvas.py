@@ -1,41 +1,65 @@
-"""One view on a Matplotlib canvas, under the mouse."""
+"""One picture on a Matplotlib canvas, under the mouse and the keyboard."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from io import BytesIO
+from typing import Generic, TypeVar
 
 from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
 from matplotlib.figure import Figure
-from PySide6.QtCore import QEvent, QPointF, Qt
-from PySide6.QtGui import QHelpEvent, QMouseEvent, QResizeEvent, QWheelEvent
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import (
+    QColor,
+    QHelpEvent,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QPen,
+    QResizeEvent,
+    QWheelEvent,
+)
 from PySide6.QtWidgets import QApplication, QToolTip
 
-from shardwright_app.figures.subject import Selection, Subject
-from shardwright_app.figures.view import View
+from shardwright_app.figures.sheet import Box
+from shardwright_app.figures.subject import Selection
+from shardwright_app.figures.view import Picture
 from shardwright_app.window.widgets.common import theme, tooltip
+
+Shown = TypeVar("Shown")
 
 _ZOOM_PER_NOTCH = 1.2
 _NOTCH = 120
+_SAVED_DPI = 192
+_Key = Qt.Key
+_PANS_PX = {
+    _Key.Key_Left: (60, 0), _Key.Key_Right: (-60, 0), _Key.Key_Up: (0, -60), _Key.Key_Down: (0, 60),
+}  # fmt: skip
+_ZOOMS = {_Key.Key_Plus: 1, _Key.Key_Equal: 1, _Key.Key_Minus: -1}
+_STEPS = {_Key.Key_N: 1, _Key.Key_P: -1}
 
 
-class Canvas(FigureCanvasQTAgg):
+class Canvas(FigureCanvasQTAgg, Generic[Shown]):
+    # With what was hit, or None.
+    clicked = Signal(object)
+    # The view has acted on a click itself, which may have set an option.
+    used = Signal()
+
     # Qt sends events while the base class is still being built.
-    subject: Subject | None = None
+    subject: Shown | None = None
+    hovered: Box | None = None
 
-    def __init__(
-        self,
-        kind: type[View],
-        select: Callable[[Selection | None], None],
-        report: Callable[[BaseException], None],
-    ) -> None:
+    def __init__(self, kind: type[Picture[Shown]], report: Callable[[BaseException], None]) -> None:
         super().__init__(Figure(facecolor=theme().background))  # type: ignore[no-untyped-call]
         self.view = kind(self.figure, theme())
-        self._select, self._report = select, report
-        self._offered: Subject | None = None
+        self._report = report
+        self._parts: list[object] = []
         self._held: QPointF | None = None
         self._dragged = False
+        self._cursor: Selection | None = None
         self.setAccessibleName(kind.title)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self.setMinimumSize(240, 120)
+        self.setMinimumSize(200, 120)
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
@@ -46,16 +70,18 @@ class Canvas(FigureCanvasQTAgg):
             self._report(error)
 
     @contextmanager
-    def changing(self) -> Iterator[View]:
+    def changing(self) -> Iterator[Picture[Shown]]:
+        self.hovered = None
         with self.guarded():
             yield self.view
         self.draw_idle()  # type: ignore[no-untyped-call]
 
-    def display(self, subject: Subject, selection: Selection | None) -> None:
+    def display(self, subject: Shown, selection: Selection | None, parts: Sequence[object]) -> None:
+        """It is laid out again only when one of the `parts` that it uses is another."""
         if self.view.theme is not theme():
             self._recolour()
-        if subject is not self._offered:
-            self._offered, self.subject = subject, None
+        if list(map(id, parts)) != list(map(id, self._parts)):
+            self._parts, self.subject = list(parts), None
             with self.changing() as view:
                 view.show(subject)
                 self.subject = subject
@@ -68,6 +94,17 @@ class Canvas(FigureCanvasQTAgg):
             with self.changing() as view:
                 view.fit()
 
+    def reveal(self, selection: Selection) -> None:
+        if self.subject:
+            with self.changing() as view:
+                view.reveal(selection)
+
+    def picture(self, suffix: str) -> bytes:
+        """As it is zoomed and folded."""
+        file = BytesIO()
+        self.figure.savefig(file, format=suffix.removeprefix("."), dpi=_SAVED_DPI)
+        return file.getvalue()
+
     def draw(self) -> None:
         with self.guarded():
             super().draw()  # type: ignore[no-untyped-call]
@@ -76,17 +113,67 @@ class Canvas(FigureCanvasQTAgg):
         values = self.view.values
         self.view = type(self.view)(self.figure, theme())
         self.view.values.update(values)
-        self._offered = None
+        self._parts = []
 
     def _pixels(self, point: QPointF) -> tuple[float, float]:
         ratio = self.devicePixelRatioF()
         return point.x() * ratio, (self.height() - point.y()) * ratio
+
+    def _hover(self, hit: Selection | None) -> None:
+        old, self.hovered = self.hovered, self.view.outline(hit) if hit else None
+        for box in filter(None, (old, self.hovered) if old != self.hovered else ()):
+            self.update(QRectF(*box.grown(4)).toAlignedRect())
+
+    def _press(self, hit: Selection | None) -> None:
+        used = False
+        with self.changing() as view:
+            used = hit is not None and view.activate(hit)
+        if used:
+            self.used.emit()
+        else:
+            self.clicked.emit(hit)
+
+    def _step(self, by: int) -> None:
+        """Move the frame that the pointer would draw, through all that can be clicked."""
+        if targets := list(dict.fromkeys(target for _, target in self.view.sheet().targets)):
+            at = targets.index(self._cursor) + by if self._cursor in targets else min(by, 0)
+            self._cursor = targets[at % len(targets)]
+            self._hover(self._cursor)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)  # type: ignore[no-untyped-call]
+        if self.hovered:  # Over the last frame, which is not drawn again.
+            with QPainter(self) as painter:
+                painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+                painter.setPen(QPen(QColor(theme().text), 1.5))
+                painter.drawRoundedRect(QRectF(*self.hovered.grown(1)), 3, 3)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)  # type: ignore[no-untyped-call]
         if self.subject:
             with self.changing() as view:
                 view.resized()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        key, ratio = _Key(event.key()), self.devicePixelRatioF()
+        if self.subject is None:
+            event.ignore()
+        elif key in _PANS_PX:
+            with self.changing() as view:
+                view.pan(*(ratio * px for px in _PANS_PX[key]))
+        elif key in _ZOOMS:
+            with self.changing() as view:
+                centre = self._pixels(QPointF(self.rect().center()))
+                view.zoom(*centre, _ZOOM_PER_NOTCH ** _ZOOMS[key])
+        elif key in _STEPS:
+            with self.guarded():
+                self._step(_STEPS[key])
+        elif key in (_Key.Key_Return, _Key.Key_Enter, _Key.Key_Space) and self._cursor:
+            self._press(self._cursor)
+        elif key == _Key.Key_F:
+            self.fit()
+        else:
+            event.ignore()
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         if self.subject:
@@ -98,8 +185,15 @@ class Canvas(FigureCanvasQTAgg):
         if event.button() == Qt.MouseButton.LeftButton:
             self._held, self._dragged = event.position(), False
 
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        self.mousePressEvent(event)
+
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        if self._held is None or self.subject is None:
+        if self.subject is None:
+            return
+        if self._held is None:
+            with self.guarded():
+                self._hover(self.view.hit(*self._pixels(event.position())))
             return
         moved, ratio = event.position() - self._held, self.devicePixelRatioF()
         if self._dragged or moved.manhattanLength() >= QApplication.startDragDistance():
@@ -113,11 +207,14 @@ class Canvas(FigureCanvasQTAgg):
         self._held = None
         self.unsetCursor()
         if clicked and self.subject:
-            with self.changing() as view:
-                hit = view.hit(*self._pixels(event.position()))
-                used = hit is not None and view.activate(hit)
-                # A used click may have set an option, which the window must show too.
-                self._select(view.selection if used else hit)
+            with self.guarded():
+                self._press(self.view.hit(*self._pixels(event.position())))
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self._hover(None)
+
+    def enterEvent(self, event: QEvent) -> None:
+        """Matplotlib's own would search the figure's axes, of which there are none."""
 
     def event(self, event: QEvent) -> bool:
         if event.type() != QEvent.Type.ToolTip or not isinstance(event, QHelpEvent):

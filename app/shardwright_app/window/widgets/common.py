@@ -5,7 +5,14 @@ from html import escape
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QPalette
-from PySide6.QtWidgets import QApplication, QGraphicsOpacityEffect, QLabel, QPushButton, QWidget
+from PySide6.QtWidgets import (
+    QApplication,
+    QGraphicsOpacityEffect,
+    QLabel,
+    QMenu,
+    QPushButton,
+    QWidget,
+)
 
 from shardwright_app.figures.theme import DARK, LIGHT, Theme
 
@@ -29,9 +36,17 @@ def label(text: str = "", *, wraps: bool = False, bold: bool = False) -> QLabel:
     return made
 
 
-def button(text: str, pressed: Callable[[], object]) -> QPushButton:
-    made = QPushButton(text.replace("&", "&&"))
+def button(text: str, pressed: Callable[[], object], *, keyed: bool = False) -> QPushButton:
+    """If it is `keyed`, & marks its Alt key."""
+    made = QPushButton(text if keyed else text.replace("&", "&&"))
+    made.setAutoDefault(False)  # Enter in a dialog's field must not press it.
     made.clicked.connect(lambda: pressed())
+    return made
+
+
+def menu_button(text: str) -> QPushButton:
+    made = QPushButton(text)
+    made.setMenu(QMenu(made))
     return made
 
 
@@ -46,7 +61,7 @@ def colour(widget: QWidget, ink: str) -> None:
 
 
 def severity_ink(severity: str) -> str:
-    return theme().verdicts["fails" if severity == "error" else "tight"]
+    return theme().verdicts[{"error": "fails", "done": "fits"}.get(severity, "tight")]
 
 
 def dim(widget: QWidget, stale: bool) -> None:

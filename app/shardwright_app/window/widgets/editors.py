@@ -1,5 +1,6 @@
 """The two kinds of editor in a form: a line to type in, and a list to pick from."""
 
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
@@ -29,11 +30,20 @@ class Line(QLineEdit):
     def __init__(self, field: Field) -> None:
         super().__init__()
         self.field = field
+        self._shown: object = None
         _introduce(self, field)
         self.setAcceptDrops(False)  # A dropped file is for the window.
-        self.textEdited.connect(lambda text: self.typed.emit(field.key, value_of(field, text)))
+        self.textEdited.connect(self._type)
+
+    def _type(self, text: str) -> None:
+        self._shown = None
+        self.typed.emit(self.field.key, value_of(self.field, text))
 
     def display(self, value: Any, default: str, faulty: bool) -> None:
+        shown = (text_of(value), default, faulty and theme())
+        if shown == self._shown:
+            return
+        self._shown = shown
         # Text that already means the value is the user's own spelling, perhaps half typed.
         if text_of(value_of(self.field, self.text())) != text_of(value):
             self.setText(text_of(value))
@@ -64,13 +74,22 @@ class Picker(QComboBox):
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setMaxVisibleItems(30)
         self._optional = field.key not in _REQUIRED
-        self.addItems(["default"] * self._optional + list(field.choices))
-        self._known = self.count()
         self._written = -1
+        self.offer(field.choices)
         self.activated.connect(self._choose)
+
+    def offer(self, choices: tuple[str, ...]) -> None:
+        self.field = replace(self.field, choices=choices)
+        self.clear()
+        self.addItems(["default"] * self._optional + list(choices))
+        self._known = self.count()
+        self._shown: object = None
 
     def display(self, value: Any, default: str, faulty: bool) -> None:
         text = text_of(value)
+        if (text, default) == self._shown:
+            return
+        self._shown = (text, default)
         if self._optional:
             self.setItemText(0, "default" if text or not default else f"{default} (default)")
         if text in self.field.choices:
@@ -89,6 +108,7 @@ class Picker(QComboBox):
 
     def _choose(self, index: int) -> None:
         if index != self._written:
+            self._shown = None
             word = "" if self._optional and index == 0 else self.itemText(index)
             self.chosen.emit(self.field.key, value_of(self.field, word))
 

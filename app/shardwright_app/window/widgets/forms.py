@@ -4,88 +4,42 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import Qt, QTimer, Signal
-from PySide6.QtWidgets import (
-    QFrame,
-    QGridLayout,
-    QHBoxLayout,
-    QScrollArea,
-    QToolButton,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtCore import QTimer, Signal
+from PySide6.QtWidgets import QComboBox, QFrame, QHBoxLayout, QScrollArea, QVBoxLayout, QWidget
 
+from shardwright.model.decoder import graph_of
 from shardwright.planning.check import Finding
+from shardwright.spec.graph_model import GraphModel
+from shardwright.spec.plan import WITH_MESH
 from shardwright_app.figures.theme import Theme
-from shardwright_app.window.state import wording
-from shardwright_app.window.state.fields import FIELDS, FORMS, Field, Group
+from shardwright_app.window.state import edits, wording
+from shardwright_app.window.state.fields import FIELDS, FORMS, Field, field_for, preset_names
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.state.typed import in_effect, text_of, written
-from shardwright_app.window.widgets.common import button, colour, discard, label, theme, tooltip
+from shardwright_app.window.widgets.common import (
+    colour,
+    discard,
+    label,
+    menu_button,
+    theme,
+    tooltip,
+)
 from shardwright_app.window.widgets.editors import Line, Picker
+from shardwright_app.window.widgets.entries import Entries
 from shardwright_app.window.widgets.findings import FindingCard
+from shardwright_app.window.widgets.rows import Rows
 
-
-class Rows(QWidget):
-    """One group of fields, with room under each row for what is wrong with it."""
-
-    def __init__(self, group: Group) -> None:
-        super().__init__()
-        self.group = group
-        self.editors: dict[str, Line | Picker] = {}
-        self._lines: dict[str, int] = {}
-        self._body = QWidget()
-        self._grid = grid = QGridLayout(self._body)
-        grid.setContentsMargins(0, 0, 0, 0)
-        grid.setSpacing(2)
-        grid.setHorizontalSpacing(6)
-        for column, heading in enumerate(group.headings, 1):
-            grid.addWidget(label(heading), 0, column)
-        for number, row in enumerate(group.rows):
-            line = 2 * number + 1
-            name = label(row[0].label)
-            name.setToolTip(tooltip(row[0].help))
-            grid.addWidget(name, line, 0)
-            for column, field in enumerate(row, 1):
-                editor = Picker(field) if field.choices else Line(field)
-                self.editors[field.key], self._lines[field.key] = editor, line
-                grid.addWidget(editor, line, column)
-                grid.setColumnStretch(column, 1)
-        widest = "micro_batch " if group.headings else "devices_per_node"
-        grid.setColumnMinimumWidth(0, self.fontMetrics().horizontalAdvance(widest))
-
-        self.fold = QToolButton(self)
-        self.fold.setCheckable(True)
-        self.fold.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        self.fold.setIconSize(self.fold.iconSize() * 0.6)
-        self.fold.setVisible(bool(group.title))
-        self.fold.toggled.connect(self._unfold)
-        self._unfold(not group.title)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(2)
-        layout.addWidget(self.fold)
-        layout.addWidget(self._body)
-
-    def recolour(self) -> None:
-        """A widget with a style sheet does not follow the palette by itself."""
-        plain = f"QToolButton {{ border: 0; color: {theme().text} }}"
-        self.fold.setStyleSheet(plain + " QToolButton:focus { text-decoration: underline }")
-
-    def put_under(self, key: str, card: QWidget) -> None:
-        self._grid.addWidget(card, self._lines[key] + 1, 0, 1, -1)
-        self.fold.setChecked(True)
-
-    def _unfold(self, shown: bool) -> None:
-        self.fold.setArrowType(Qt.ArrowType.DownArrow if shown else Qt.ArrowType.RightArrow)
-        self._body.setVisible(shown)
+_MODES = (
+    "Dimensions: tp, pp, dp and the others, each searched or fixed.\n"
+    "Named axes: a mesh of your own, with rules that say which axes split each dim."
+)
 
 
 class Forms(QScrollArea):
     typed = Signal(str, object)
     typing_ended = Signal()
     chosen = Signal(str, object)
-    config_wanted = Signal()
+    by_hand_wanted = Signal(bool)
 
     def __init__(self, fix: Callable[[Mapping[str, Any]], None]) -> None:
         super().__init__()
@@ -95,7 +49,14 @@ class Forms(QScrollArea):
         self._faults: dict[str, Finding] = {}
         self.cards: list[FindingCard] = []
         self.count = label(wraps=True)
-        self.config_button = button("Open config.json…", self.config_wanted.emit)
+        self.mode = QComboBox()
+        self.mode.addItems(["Dimensions", "Named axes"])
+        self.mode.setAccessibleName("Mesh mode")
+        self.mode.setToolTip(tooltip(_MODES))
+        self.mode.activated.connect(lambda index: self.by_hand_wanted.emit(bool(index)))
+        # The menus fill these with their own commands.
+        self.more = {"Model": menu_button("Your own"), "Cluster": menu_button("Your own")}
+        beside: dict[str, QWidget] = {**self.more, "Mesh": self.mode}
 
         page = QWidget()
         layout = QVBoxLayout(page)
@@ -103,10 +64,10 @@ class Forms(QScrollArea):
         layout.setSpacing(2)
         for title, groups in FORMS.items():
             heading = QHBoxLayout()
-            heading.addWidget(label(title, bold=True), 1)
-            if title == "Model":
-                heading.addWidget(self.config_button)
             layout.addLayout(heading)
+            heading.addWidget(label(title, bold=True), 1)
+            if title in beside:
+                heading.addWidget(beside[title])
             for group in groups:
                 self._groups.append(rows := Rows(group))
                 layout.addWidget(rows)
@@ -120,22 +81,40 @@ class Forms(QScrollArea):
         self.setFrameShape(QFrame.Shape.NoFrame)
 
         self.editors = {key: e for rows in self._groups for key, e in rows.editors.items()}
+        self.setFocusProxy(self.editors["model"])
         for editor in self.editors.values():
             if isinstance(editor, Line):
-                editor.typed.connect(self.typed)
                 editor.editingFinished.connect(self.typing_ended)
             else:
                 editor.chosen.connect(self.chosen)
+            if isinstance(editor, Entries):
+                editor.typing_ended.connect(self.typing_ended)
+            if not isinstance(editor, Picker):
+                editor.typed.connect(self.typed)
+
+    def list_presets(self) -> None:
+        for key in ("model", "cluster.device"):
+            if isinstance(picker := self.editors[key], Picker):
+                picker.offer(preset_names(key))
 
     def display(self, session: Session) -> None:
         data, faults = session.document.now.data, _faults(session)
+        # An emptied field of axes must not vanish under the cursor.
+        by_hand = session.has_mesh or self.editors["mesh"].hasFocus()
+        hidden = _hidden(session, by_hand) - faults.keys()
+        self.mode.setCurrentIndex(by_hand)
         for rows in self._groups:
             given = 0
             for key, editor in rows.editors.items():
+                if isinstance(editor, Entries):
+                    faulty = session.error.field if session.error else None
+                    editor.display(edits.entries(data, key), _starts(key, session), faulty)
+                    continue
                 value = written(editor.field, data)
                 given += value is not None
                 editor.display(value, _default(editor.field, session), key in faults)
             rows.fold.setText(rows.group.title + (f"  ({given} set)" if given else ""))
+            rows.hide_keys(hidden)
         self.count.setText(wording.parameter_count(session))
         colour(self.count, theme().muted)
         recoloured, self._theme = theme() is not self._theme, theme()
@@ -156,13 +135,32 @@ class Forms(QScrollArea):
             QTimer.singleShot(50, first, partial(self.ensureWidgetVisible, first, 0, 8))
 
 
+def _hidden(session: Session, by_hand: bool) -> set[str]:
+    """Keys that mean nothing for this kind of model or mesh."""
+    hidden: set[str] = set()
+    if session.job and isinstance(session.job.model, GraphModel):
+        hidden |= {key for key in FIELDS if key.startswith(("model.", "training.lora."))}
+    if by_hand:
+        hidden |= {key for key in FIELDS if key.startswith(("search.", "plan."))}
+        return hidden - {f"plan.{key}" for key in WITH_MESH}
+    ruled = edits.entries(session.document.now.data, "sharding.rules")
+    return hidden | ({"mesh"} if ruled else {"mesh", "sharding.rules"})
+
+
+def _starts(key: str, session: Session) -> dict[str, str]:
+    if key == "sharding.rules":
+        return dict.fromkeys(edits.dims_of(graph_of(session.job)), "") if session.job else {}
+    operators = session.subject.sharded.description.operators if session.subject else ()
+    return {operator.name: operator.output for operator in operators}
+
+
 def _faults(session: Session) -> dict[str, Finding]:
     """The first error of each field. Of an error's fields, the one being typed in comes first."""
-    if (error := session.error) and error.field in FIELDS:
-        return {error.field: Finding("", "error", str(error), (), ())}
+    if (error := session.error) and (key := field_for(error.field)):
+        return {key: Finding("", "error", str(error), (), ())}
     faults: dict[str, Finding] = {}
     for finding in session.findings:
-        keys = [key for key in finding.fields if key in FIELDS]
+        keys = list(filter(None, map(field_for, finding.fields)))
         if keys and finding.severity == "error":
             data, last = session.document.now.data, session.last_typed
             key = min(keys, key=lambda k: (k != last, written(FIELDS[k], data) is None))

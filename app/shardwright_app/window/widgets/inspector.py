@@ -1,71 +1,106 @@
-"""What was clicked in a figure or, while nothing is, the plan in full."""
+"""What is selected, and what can be done with it; while nothing is, the plan in full."""
 
-from collections.abc import Iterable, Mapping
+from functools import partial
 from html import escape
 
-from PySide6.QtWidgets import QFrame, QTextBrowser
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFrame, QSplitter, QTextBrowser, QVBoxLayout, QWidget
 
-from shardwright.core.units import format_time
-from shardwright.planning.shard import Sharded
+from shardwright.planning.explain import EdgeExplanation
+from shardwright_app.figures.catalog import DETAILS
+from shardwright_app.window.state import reasons
+from shardwright_app.window.state.asides import Explainer
+from shardwright_app.window.state.reasons import Section
 from shardwright_app.window.state.session import Session
-from shardwright_app.window.widgets.common import dim, theme
+from shardwright_app.window.widgets.alternatives import Alternatives
+from shardwright_app.window.widgets.common import button, dim, theme
+from shardwright_app.window.widgets.views import Views
 
 _HINT = "Click anything in a figure to read about it here. Esc brings the plan back."
 
 
-class Inspector(QTextBrowser):
-    def __init__(self) -> None:
-        super().__init__()
+class Inspector(QSplitter):
+    def __init__(self, session: Session) -> None:
+        super().__init__(Qt.Orientation.Vertical)
         self._html = ""
-        self.setAccessibleName("Inspector")
-        self.setFrameShape(QFrame.Shape.NoFrame)
-        self.setAcceptDrops(False)
-        self.document().setDocumentMargin(8)
+        self.explainer = Explainer(session)
+        self.text = QTextBrowser()
+        self.text.setAccessibleName("Inspector")
+        self.text.setFrameShape(QFrame.Shape.NoFrame)
+        self.text.setAcceptDrops(False)
+        self.text.document().setDocumentMargin(8)
+        self.take = button("", partial(_take, session))
+        self.alternatives = Alternatives(session.pin)
+        self.details = Views(DETAILS, session, keeps_selection=True)
+        top = QWidget()
+        layout = QVBoxLayout(top)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.text)
+        layout.addWidget(self.take)
+        for part in (top, self.alternatives, self.details):
+            self.addWidget(part)
+        self.setChildrenCollapsible(False)
+        self.setFocusProxy(self.text)
+        self._kind: str | None = None
 
     def display(self, session: Session, description: str) -> None:
-        dim(self.viewport(), session.subject_stale)
+        self.explainer.follow()
+        subject, selection, inquiry = session.subject, session.selection, self.explainer.inquiry
+        kind = selection.kind if selection and subject else ""
+        if kind != self._kind:
+            self._arrange(kind)
+        if kind == "operator":
+            self.alternatives.display(inquiry)
+        if kind in ("operator", "edge"):
+            self.details.display(session)
+        else:
+            self.details.supplier.supply(())
+        offered = reasons.offer(subject, selection) if subject and selection else None
+        self.take.setVisible(offered is not None)
+        self.take.setText(offered[0] if offered else "")
+
+        dim(self.text.viewport(), session.subject_stale)
         if description:
             title, *lines = description.splitlines()
-            html = _heading(title) + _paragraphs(lines)
+            html = _heading(title)
+            if isinstance(inquiry.answer, EdgeExplanation):
+                why, cost = reasons.edge_sections(inquiry.answer)
+                html += _html(why) + _html(Section("The path", tuple(lines))) + _html(cost)
+            else:
+                html += _html(Section("", (*lines, inquiry.problem if kind == "edge" else "")))
         else:
-            html = _plan(session.subject.sharded) if session.subject else ""
+            html = "".join(map(_html, reasons.plan_sections(subject.sharded))) if subject else ""
             html += f"<p style='color:{theme().muted}'>{_HINT}</p>"
         if html != self._html:  # Setting it again would lose the scroll and the selected text.
             self._html = html
-            self.setHtml(html)
+            self.text.setHtml(html)
+
+    def _arrange(self, kind: str) -> None:
+        self._kind = kind
+        self.alternatives.setVisible(kind == "operator")
+        self.details.setVisible(kind in ("operator", "edge"))
+        self.details.tabs.setTabVisible(DETAILS.index("edge"), kind == "edge")
+        self.setSizes([2000, 3600, 4400] if kind == "operator" else [4500, 0, 5500])
 
 
-def _plan(sharded: Sharded) -> str:
-    estimate = sharded.estimate
-    worst = max(estimate.stages, key=lambda stage: stage.allocated_gib)
-    times = {part: format_time(time_s) for part, time_s in estimate.time_s.items() if time_s}
-    sizes = {item: f"{gib:.1f} GiB" for item, gib in worst.memory_gib.items() if gib >= 0.05}
-    sizes["reserved in all"] = f"{estimate.reserved_gib:.1f} GiB"
-    if estimate.host_gib:
-        sizes["on the host"] = f"{estimate.host_gib:.1f} GiB"
-    sections = {
-        "Time of a step": _table(times),
-        "Memory of the fullest stage": _table(sizes),
-        "Sharding": _paragraphs(sharded.notes),
-        "Departures from the recipe": _paragraphs(sharded.departures),
-        "Caveats": _paragraphs(estimate.caveats),
-    }
-    return "".join(_heading(title) + body for title, body in sections.items() if body)
+def _take(session: Session) -> None:
+    subject, selection = session.subject, session.selection
+    if subject and selection and (offered := reasons.offer(subject, selection)):
+        session.select(None)
+        session.apply(offered[1])
+
+
+def _html(section: Section) -> str:
+    style = "margin-top:0; margin-bottom:4px; white-space:pre-wrap"
+    body = "".join(f"<p style='{style}'>{escape(line)}</p>" for line in section.lines if line)
+    cells = "".join(
+        f"<tr><td>{escape(name.replace('_', ' '))}</td><td align='right'>{escape(value)}</td></tr>"
+        for name, value in section.figures.items()
+    )
+    body += f"<table width='100%' cellspacing='1'>{cells}</table>" if cells else ""
+    return _heading(section.title) + body if body and section.title else body
 
 
 def _heading(text: str) -> str:
     name = f"<a name='{escape(text)}'>{escape(text)}</a>"
-    return f"<p style='margin-top:10px; margin-bottom:3px'><b>{name}</b></p>"
-
-
-def _paragraphs(lines: Iterable[str]) -> str:
-    style = "margin-top:0; margin-bottom:6px; white-space:pre-wrap"
-    return "".join(f"<p style='{style}'>{escape(line)}</p>" for line in lines)
-
-
-def _table(rows: Mapping[str, str]) -> str:
-    cells = (
-        f"<tr><td>{escape(name.replace('_', ' '))}</td><td align='right'>{escape(value)}</td></tr>"
-        for name, value in rows.items()
-    )
-    return f"<table width='100%' cellspacing='1'>{''.join(cells)}</table>"
+    return f"<p style='margin-top:8px; margin-bottom:3px'><b>{name}</b></p>"

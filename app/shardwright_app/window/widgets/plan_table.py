@@ -8,6 +8,7 @@ from PySide6.QtGui import QColor, QPainter
 from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem
 
 from shardwright.cost.estimate import Estimate
+from shardwright.planning.search import Ranking
 from shardwright.spec.plan import Plan, PlanSection
 from shardwright_app.window.widgets.common import theme, tooltip
 
@@ -64,20 +65,19 @@ def _columns(plans: tuple[Estimate, ...]) -> list[Column]:
 class PlanTable(QAbstractTableModel):
     plans: tuple[Estimate, ...] = ()
     columns = _columns(())
+    _ranking: Ranking | None = None
 
-    def replace(self, plans: tuple[Estimate, ...]) -> None:
+    def replace(self, plans: tuple[Estimate, ...], ranking: Ranking | None) -> None:
         self.beginResetModel()
-        self.plans, self.columns = plans, _columns(plans)
+        self.plans, self.columns, self._ranking = plans, _columns(plans), ranking
         self.endResetModel()
 
     def cell(self, row: int, column: int) -> str:
-        return self.columns[column].text(self.plans[row]) if column else str(row + 1)
-
-    def as_text(self) -> str:
-        lines = [[column.title for column in self.columns]]
-        for row in range(len(self.plans)):
-            lines.append([self.cell(row, column) for column in range(len(self.columns))])
-        return "\n".join(map("\t".join, lines))
+        if column:
+            return self.columns[column].text(self.plans[row])
+        if self._ranking and row >= len(self._ranking.plans):
+            return f">{row}"
+        return str(row + 1)
 
     def _alignment(self, column: int) -> Qt.AlignmentFlag:
         flag = Qt.AlignmentFlag

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QAction, QMouseEvent
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QHeaderView,
@@ -22,17 +23,30 @@ from shardwright_app.window.state.session import Session
 from shardwright_app.window.widgets.common import button, dim, label, tooltip
 from shardwright_app.window.widgets.findings import Findings
 from shardwright_app.window.widgets.plan_table import MemoryBars, PlanTable
+from shardwright_app.window.widgets.tables import copies
+
+
+class _Table(QTableView):
+    """The right button names a row without picking it."""
+
+    pointed_row = 0
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self.pointed_row = self.rowAt(int(event.position().y()))
+        if event.button() == Qt.MouseButton.LeftButton:
+            super().mousePressEvent(event)
 
 
 class Plans(QStackedWidget):
     """The table or, where nothing fits, the way out."""
 
     picked = Signal(int)
+    rival_wanted = Signal(int)
 
     def __init__(self, apply: Callable[[Mapping[str, Any]], None]) -> None:
         super().__init__()
         self.rows = PlanTable(self)
-        self.table = table = QTableView()
+        self.table = table = _Table()
         table.setAccessibleName("Plans")
         table.setModel(self.rows)
         table.setItemDelegate(MemoryBars(table))
@@ -51,6 +65,10 @@ class Plans(QStackedWidget):
         table.selectionModel().selectionChanged.connect(self._pick)
         table.clicked.connect(self._pick)  # The best plan is highlighted before it is picked.
         self._following = False
+        copies(table)
+        self.compare = QAction("Compare with this plan", table)
+        self.compare.triggered.connect(lambda: self.rival_wanted.emit(table.pointed_row))
+        table.addAction(self.compare)
 
         self._larger: dict[str, int] = {}
         self.shortfall = label(wraps=True)
@@ -65,10 +83,10 @@ class Plans(QStackedWidget):
         self._fit_columns()
 
     def display(self, session: Session) -> None:
-        plans = session.ranking.plans if session.ranking else ()
+        plans = session.listed
         self._following = True
         if plans is not self.rows.plans:
-            self.rows.replace(plans)
+            self.rows.replace(plans, session.ranking)
             self._fit_columns()
         if not session.ranking_stale:
             self._highlight(session)
@@ -120,6 +138,8 @@ class Refused(QTreeWidget):
         super().__init__()
         self._ranking: Ranking | None = None
         self.setHeaderLabels(["rule", "candidates", "for example"])
+        self.setAccessibleName("Refused")
+        copies(self)
         self.setRootIsDecorated(False)
         self.setAlternatingRowColors(True)
         self.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)

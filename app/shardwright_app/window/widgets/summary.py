@@ -1,14 +1,17 @@
 """The chosen plan at a glance."""
 
 from PySide6.QtCore import Signal
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QSizePolicy, QVBoxLayout, QWidget
 
 from shardwright_app.window.state import wording
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.widgets.common import button, colour, dim, label, theme, tooltip
 
-_FIGURES = 5
+_FIGURES = 6
 _MEMORY = 2
+_THROUGHPUT = 3
+_GAP_PX = 18
 
 
 class Summary(QWidget):
@@ -21,19 +24,21 @@ class Summary(QWidget):
         self._captions = [label() for _ in range(_FIGURES)]
         self.plan, self.gain = label(wraps=True), label(wraps=True)
         self.use_best = button("Use the best", self.best_wanted.emit)
-        self.use_best.setToolTip("Remove the job's plan, and show whichever ranks first.")
+        self.use_best.setToolTip("Remove the job's plan, and show the best that safely fits.")
         self.caveats = button("", self.caveats_wanted.emit)
 
         self._numbers = QWidget()
         self._numbers.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         grid = QGridLayout(self._numbers)
         grid.setContentsMargins(0, 0, 0, 0)
-        grid.setHorizontalSpacing(22)
+        grid.setHorizontalSpacing(0)
         grid.setVerticalSpacing(0)
         for column, (figure, caption) in enumerate(zip(self.figures, self._captions, strict=True)):
             font = figure.font()
             font.setPointSizeF(font.pointSizeF() * 1.35)
             figure.setFont(font)
+            for part in (figure, caption):
+                part.setContentsMargins(0, 0, _GAP_PX, 0)
             grid.addWidget(figure, 0, column)
             grid.addWidget(caption, 1, column)
         grid.setColumnStretch(_FIGURES, 1)
@@ -54,28 +59,43 @@ class Summary(QWidget):
         layout.addWidget(self._numbers)
         layout.addLayout(below)
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._make_room()
+
+    def _make_room(self) -> None:
+        """Where the figures do not fit, the one that follows from the step's time gives way."""
+        pairs = list(zip(self.figures, self._captions, strict=True))
+        used = [pair for pair in pairs if pair[0].text()]
+        needed_px = sum(max(part.sizeHint().width() for part in pair) for pair in used)
+        for index, pair in enumerate(pairs):
+            crowded = index == _THROUGHPUT and needed_px > self.width()
+            for part in pair:
+                part.setVisible(not index or (pair in used and not crowded))
+
     def display(self, session: Session) -> None:
         sharded = session.subject.sharded if session.subject else None
-        shown = wording.figures(sharded.estimate) if sharded else []
+        estimate = wording.headline(sharded) if sharded else None
+        shown = wording.figures(estimate) if estimate else []
         shown += [("", "")] * (_FIGURES - len(shown))
         for figure, caption, texts in zip(self.figures, self._captions, shown, strict=True):
             figure.setText(texts[0])
             caption.setText(texts[1])
             colour(caption, theme().muted)
+        self._make_room()
         for part in (self._numbers, self._words):
             dim(part, session.subject_stale)
-        self.use_best.setVisible(session.has_own_plan)
-        self.caveats.setVisible(bool(sharded and sharded.estimate.caveats))
-        if sharded is None:
+        self.use_best.setVisible(session.has_own_plan and not session.has_mesh)
+        self.caveats.setVisible(bool(estimate and estimate.caveats))
+        if session.subject is None or sharded is None or estimate is None:
             self.plan.clear()
             self.gain.clear()
             return
-        estimate = sharded.estimate
         colour(self.figures[_MEMORY], theme().verdicts[estimate.verdict])
         colour(self.gain, theme().muted)
         lead = "Before the edit" if session.subject_stale else wording.standing(session)
         self.plan.setText(f"{lead}:  {', '.join(estimate.plan.words())}")
-        self.gain.setText(wording.gain(sharded, working=session.activity is not None))
+        working = session.activity is not None
+        self.gain.setText(wording.gain(sharded, session.subject.job, working))
         self.gain.setToolTip(tooltip("\n".join(sharded.notes)))
         self.caveats.setText(wording.counted(len(estimate.caveats), "caveat"))
         self.caveats.setToolTip(tooltip("\n".join(estimate.caveats)))

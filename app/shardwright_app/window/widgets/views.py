@@ -1,138 +1,118 @@
-"""A tab for each view. Only the one in front is drawn."""
+"""A tab for each view. Only the one in front is built, supplied and drawn."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
-from io import BytesIO
+from itertools import pairwise
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QPalette
-from PySide6.QtWidgets import (
-    QCheckBox,
-    QComboBox,
-    QHBoxLayout,
-    QStackedLayout,
-    QTabBar,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtWidgets import QStackedLayout, QTabBar, QVBoxLayout, QWidget
 
 from shardwright_app.figures.catalog import VIEWS
-from shardwright_app.figures.subject import Selection
+from shardwright_app.figures.subject import Selection, Subject
 from shardwright_app.window.state import wording
+from shardwright_app.window.state.asides import Supplier
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.widgets.canvas import Canvas
 from shardwright_app.window.widgets.common import label, theme
-
-_SAVED_DPI = 192
-
-
-class Options(QWidget):
-    """The controls that a view asks for."""
-
-    def __init__(self, canvas: Canvas) -> None:
-        super().__init__()
-        self._canvas = canvas
-        self.controls: dict[str, QCheckBox | QComboBox] = {}
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 6, 0)
-        for option in canvas.view.options:
-            control: QCheckBox | QComboBox
-            if option.choices:
-                layout.addWidget(label(option.label))
-                control = QComboBox()
-                control.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
-                control.textActivated.connect(partial(self._set, option.name))
-            else:
-                control = QCheckBox(option.label)
-                control.setChecked(bool(option.default))
-                control.toggled.connect(partial(self._set, option.name))
-            control.setAccessibleName(option.label)
-            self.controls[option.name] = control
-            layout.addWidget(control)
-
-    def display(self) -> None:
-        view = self._canvas.view
-        self.setEnabled(self._canvas.subject is not None)
-        for name, control in self.controls.items():
-            if isinstance(control, QComboBox) and self._canvas.subject:
-                choices = view.choices(name)
-                if choices != tuple(map(control.itemText, range(control.count()))):
-                    control.clear()
-                    control.addItems(choices)
-                control.setCurrentText(str(view.values[name]))
-
-    def _set(self, name: str, value: str | bool) -> None:
-        with self._canvas.changing() as view:
-            view.set_option(name, value)
+from shardwright_app.window.widgets.options import Options
 
 
 class Views(QWidget):
     def __init__(
-        self, select: Callable[[Selection | None], None], report: Callable[[BaseException], None]
+        self, names: Sequence[str], session: Session, keeps_selection: bool = False
     ) -> None:
+        """With `keeps_selection` the views show the selection, and a miss does not clear it."""
         super().__init__()
-        self.canvases = {name: Canvas(kind, select, report) for name, kind in VIEWS.items()}
-        self.options = {name: Options(canvas) for name, canvas in self.canvases.items()}
-        self.tabs = QTabBar(expanding=False, drawBase=False)
-        strip = QHBoxLayout()
-        strip.addWidget(self.tabs, 1)
+        self.names, self._session = tuple(names), session
+        self._keeps_selection = keeps_selection
+        self.supplier = Supplier(session)
+        self.canvases: dict[str, Canvas[Subject]] = {}
+        self.options: dict[str, Options] = {}
+        # More controls for a view, beside its own.
+        self.extras: dict[str, QWidget] = {}
+        self.tabs = QTabBar(expanding=False, drawBase=False, documentMode=True)
+        self.tabs.setAccessibleName("Views")
+        for name in self.names:
+            self.tabs.addTab(VIEWS[name].title)
         stage = QWidget()
         self._stack = QStackedLayout(stage)
-        for name, canvas in self.canvases.items():
-            self.tabs.addTab(canvas.view.title)
-            strip.addWidget(self.options[name])
-            self._stack.addWidget(canvas)
 
         # Lies over a figure that is out of date.
         self.veil = label(wraps=True, bold=True)
         self.veil.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.veil.setMargin(40)
+        self.veil.setMargin(20)
         self.veil.setAutoFillBackground(True)
         self._stack.addWidget(self.veil)
         self._stack.setStackingMode(QStackedLayout.StackingMode.StackAll)
 
-        layout = QVBoxLayout(self)
+        self._layout = layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(0)
-        layout.addLayout(strip)
+        layout.addWidget(self.tabs)
         layout.addWidget(stage, 1)
 
     @property
     def name(self) -> str:
-        return list(self.canvases)[self.tabs.currentIndex()]
+        return self.names[self.tabs.currentIndex()]
 
     @property
-    def canvas(self) -> Canvas:
-        return self.canvases[self.name]
+    def canvas(self) -> Canvas[Subject]:
+        if (name := self.name) not in self.canvases:
+            canvas = self.canvases[name] = Canvas(VIEWS[name], self._session.report)
+            canvas.clicked.connect(partial(self._click, name))
+            options = self.options[name] = Options(canvas)
+            if name in self.extras:
+                options.strip.insertWidget(0, self.extras[name], 1)
+            self._layout.insertWidget(1, options)
+            self._stack.addWidget(canvas)
+            chain: list[QWidget] = [self.tabs, *options.findChildren(QWidget), canvas]
+            stops = [w for w in chain if w.window() is self.window()]
+            stops = [w for w in stops if w.focusPolicy() & Qt.FocusPolicy.TabFocus]
+            for before, after in pairwise(stops):
+                QWidget.setTabOrder(before, after)
+        return self.canvases[name]
+
+    def show_view(self, name: str) -> None:
+        self.tabs.setCurrentIndex(self.names.index(name))
 
     def display(self, session: Session) -> None:
+        front, subject = self.canvas, session.subject
         for name, canvas in self.canvases.items():
-            canvas.setVisible(name == self.name)
-            self.options[name].setVisible(name == self.name)
-        if session.subject:
-            self.canvas.display(session.subject, session.selection)
+            canvas.setVisible(canvas is front)
+            self.options[name].setVisible(canvas is front)
+        self.supplier.supply(front.view.needs)
+        if subject:
+            used = ("job", "sharded", *front.view.needs, *["other"] * (self.name == "compare"))
+            front.display(subject, session.selection, [getattr(subject, name) for name in used])
         self.options[self.name].display()
 
-        obstacle = wording.obstacle(session)
-        self.veil.setText(obstacle or ("" if session.subject else "Searching…"))
+        obstacle = wording.obstacle(session) or self.supplier.inquiry.problem
+        self.veil.setText(obstacle or ("" if subject else "Searching…"))
         shade, palette = QColor(theme().background), QPalette()
-        shade.setAlphaF(1.0 if session.subject is None else 0.9 if obstacle else 0.6)
+        shade.setAlphaF(1.0 if subject is None else 0.9 if obstacle else 0.6)
         palette.setColor(QPalette.ColorRole.Window, shade)
         self.veil.setPalette(palette)
-        self.veil.setVisible(session.subject_stale)
+        self.veil.setVisible(session.subject_stale or bool(obstacle))
         self.veil.raise_()
 
     def describe(self, session: Session) -> str:
         """In the words of the view in front, or else of another that shows the selection."""
-        for canvas in (self.canvas, *self.canvases.values()):
-            if session.selection and session.subject and canvas.subject is session.subject:
+        subject, selection = session.subject, session.selection
+        if subject is None or selection is None:
+            return ""
+        front = self.canvases.get(self.name)
+        for canvas in sorted(self.canvases.values(), key=lambda canvas: canvas is not front):
+            if canvas.subject and canvas.subject.sharded is subject.sharded:
                 with canvas.guarded():
-                    if text := canvas.view.describe(session.selection):
+                    if text := canvas.view.describe(selection):
                         return text
         return ""
 
-    def picture(self, suffix: str) -> bytes:
-        """The figure in front, as it is zoomed and folded."""
-        file, figure = BytesIO(), self.canvas.figure
-        figure.savefig(file, format=suffix.removeprefix("."), dpi=_SAVED_DPI)
-        return file.getvalue()
+    def _click(self, name: str, hit: Selection | None) -> None:
+        session = self._session
+        if self._keeps_selection and (hit is None or hit.kind != "device"):
+            return
+        session.select(hit)
+        if hit and hit.kind == "plan" and isinstance(hit.key, int):
+            session.pick(hit.key)

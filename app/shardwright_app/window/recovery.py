@@ -1,0 +1,81 @@
+"""A draft of unsaved edits, which outlives a crash and is offered at the next start."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import uuid4
+
+from PySide6.QtCore import QLockFile
+
+from shardwright_app.window.frame import settings
+from shardwright_app.window.state.document import JobDocument, Revision
+
+
+@dataclass(frozen=True)
+class Draft:
+    document: JobDocument
+    path: Path
+    # Held while it is on offer, so that a second window does not offer it too.
+    lock: QLockFile
+
+    def delete(self) -> None:
+        with suppress(OSError):
+            self.path.unlink()
+        self.lock.unlock()
+
+
+class Recovery:
+    """Each window locks its own draft; one whose lock can be taken has lost its window."""
+
+    def __init__(self) -> None:
+        self._folder = Path(settings().fileName()).parent / "recovery"
+        self._path = self._folder / f"{uuid4().hex}.json"
+        self._lock = _lock(self._path)
+        self._kept: Revision | None = None
+        self._closed = False
+
+    def keep(self, document: JobDocument) -> None:
+        now = document.now if document.modified else None
+        if now is self._kept or self._closed:
+            return
+        self._kept = now
+        with suppress(OSError):  # A full or read-only disk must not stop the work.
+            if now is None:
+                self._path.unlink(missing_ok=True)
+                return
+            self._folder.mkdir(parents=True, exist_ok=True)
+            if not self._lock.isLocked():
+                self._lock.tryLock(0)
+            draft = vars(now) | {"name": document.name, "path": document.path}
+            # No fsync: a keystroke must not wait for the disk.
+            part = self._path.with_suffix(".part")
+            part.write_text(json.dumps(draft, default=str, skipkeys=True), encoding="utf-8")
+            part.replace(self._path)
+
+    def close(self) -> None:
+        self._closed = True
+        with suppress(OSError):
+            self._path.unlink(missing_ok=True)
+        self._lock.unlock()
+
+    def orphan(self) -> Draft | None:
+        for path in sorted(self._folder.glob("*.json")):
+            if path != self._path and (lock := _lock(path)).tryLock(0):
+                with suppress(OSError, ValueError, KeyError, TypeError):
+                    return Draft(_document(path), path, lock)
+                lock.unlock()
+        return None
+
+
+def _lock(draft: Path) -> QLockFile:
+    lock = QLockFile(str(draft.with_suffix(".lock")))
+    lock.setStaleLockTime(0)  # Stale only once its process has gone, however old it is.
+    return lock
+
+
+def _document(path: Path) -> JobDocument:
+    draft = json.loads(path.read_text(encoding="utf-8"))
+    revision = Revision(dict(draft["data"]), Path(draft["origin"]), bool(draft["picked"]))
+    file = Path(draft["path"]) if draft["path"] else None
+    return JobDocument(revision, str(draft["name"]), file, unsaved=True)

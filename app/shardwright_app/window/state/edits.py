@@ -1,0 +1,97 @@
+"""Edits that touch several keys at once, so that the job stays whole. Each gives a copy."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from shardwright.core.documents import Document
+from shardwright.formats.job_file import resolve_model
+from shardwright.model.decoder import build_graph, graph_of
+from shardwright.model.graph import Graph
+from shardwright.planning.complete import brief_section
+from shardwright.spec.graph_model import GraphModel
+from shardwright.spec.job import Job
+from shardwright.spec.overrides import value_at, with_overrides
+from shardwright.spec.plan import Plan
+from shardwright_app.window.state.document import Revision, without
+
+STARTING_TRAINING = {"seq": 4096, "global_batch": 64}
+
+_FIRST_RULES = {"batch": "data", "heads": "model", "ffn": "model", "vocab": "model"}
+
+
+def with_plan(data: Document, job: Job, plan: Plan) -> Document:
+    changes: dict[str, Any] = {"plan": brief_section(job, plan)}
+    if plan.global_batch != job.training.global_batch:
+        changes["training.global_batch"] = plan.global_batch
+    return with_overrides(data, changes)
+
+
+def with_keys(
+    now: Revision, changes: Mapping[str, Any], typed: bool, shown: tuple[Job, Plan] | None
+) -> Document:
+    """Dotted keys set. An edit of the plan, where the job has none, starts from the one `shown`."""
+    data, has_plan = now.data, now.data.get("plan") is not None
+    emptied = [key for key, value in changes.items() if typed and value is None]
+    if shown and not has_plan and not emptied and any(key.startswith("plan.") for key in changes):
+        data = with_plan(data, *shown)
+    if (now.picked or not has_plan) and changes.keys() & {"plan.pp", "plan.vpp"}:
+        # They were the search's, for other stages.
+        data = _without(data, "plan.stage_layers", "plan.stage_recompute")
+    return _without(data, *emptied) if emptied else with_overrides(data, changes)
+
+
+def with_pin(data: Document, operator: str, text: str | None) -> Document:
+    pins = entries(data, "sharding.pins") | {operator: text}
+    kept = {name: pin for name, pin in pins.items() if pin is not None}
+    return with_overrides(data, {"sharding.pins": kept}) if kept else without(data, "sharding.pins")
+
+
+def with_mesh(data: Document, job: Job, plan: Plan | None) -> Document:
+    """Named axes in place of dimensions, starting from the tensor degree on show."""
+    devices, dims = job.cluster.devices, dims_of(graph_of(job))
+    model = plan.tp if plan and devices % plan.tp == 0 else 1
+    rules = {dim: axis for dim, axis in _FIRST_RULES.items() if dim in dims}
+    mesh = {"data": devices // model, "model": model}
+    return with_overrides(without_mesh(data), {"mesh": mesh, "sharding.rules": rules})
+
+
+def without_mesh(data: Document) -> Document:
+    """Rules and pins go too, since they name its axes."""
+    return _without(data, "mesh", "plan", "sharding.rules", "sharding.pins")
+
+
+def with_model(data: Document, value: Any, folder: Path, old: Job | None) -> Document:
+    """Another model, without what only the old one could mean."""
+    model = resolve_model(value, folder)
+    graph, data = build_graph(model), with_overrides(data, {"model": value})
+    if not isinstance(model, GraphModel):
+        for key, size in STARTING_TRAINING.items():
+            if value_at(data, f"training.{key}") is None:
+                data = with_overrides(data, {f"training.{key}": size})
+    elif old is None or not isinstance(old.model, GraphModel):  # A graph has its own sizes.
+        data = _without(data, "training.seq", "training.global_batch", "training.lora", "plan")
+    known = {*dims_of(graph), *graph.operators}
+    for key in ("sharding.rules", "sharding.pins"):
+        given = entries(data, key)
+        if (kept := {name: text for name, text in given.items() if name in known}) != given:
+            data = with_overrides(data, {key: kept}) if kept else without(data, key)
+    return data
+
+
+def entries(data: Document, key: str) -> dict[str, Any]:
+    """The rules or the pins, whether written as a mapping or as pairs."""
+    try:
+        return {str(name): value for name, value in dict(value_at(data, key) or {}).items()}
+    except (TypeError, ValueError):
+        return {}
+
+
+def dims_of(graph: Graph) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(dim for op in graph.operators.values() for dim in op.dims))
+
+
+def _without(data: Document, *keys: str) -> Document:
+    for key in keys:
+        data = without(data, key)
+    return data

@@ -1,0 +1,62 @@
+"""One's own graph as text, checked as it is typed."""
+
+from functools import partial
+from pathlib import Path
+
+from shardwright.core.documents import Document, parse
+from shardwright.core.errors import InputError
+from shardwright.core.progress import Progress
+from shardwright.formats.job_file import resolve_model
+from shardwright.spec.graph_model import is_graph
+from shardwright_app.window.state.own import graph_text
+from shardwright_app.window.tools.tool import Tool, code_box
+from shardwright_app.window.widgets.common import button, label
+
+_GUIDE = (
+    "Name the dims, then give each block its operators, one a line: "
+    "up: einsum(x, [hidden ffn]) -> batch ffn. A weight is written in brackets."
+)
+_PAUSE_S = 0.25
+
+
+class GraphEditor(Tool):
+    title = "Your own graph"
+
+    def build(self) -> None:
+        self._model: object = None
+        self.text = code_box("Graph")
+        self.text.textChanged.connect(self.refresh)
+        self.use = button("&Use this graph", self._use, keyed=True)
+        self.body.addWidget(label(_GUIDE, wraps=True))
+        self.body.addWidget(self.text, 1)
+        self.add_row(self.message, self.use, growing=self.message)
+
+    def display(self) -> None:
+        session, inquiry = self.session, self.inquiry
+        now = session.document.now
+        model = now.data.get("model")
+        if model != self._model and not self.text.document().isModified():
+            self._model = model
+            self.text.setPlainText(graph_text(model, session.job))
+        text = self.text.toPlainText()
+        inquiry.ask(text, partial(_graph, text, now.origin.parent), _PAUSE_S)
+        self.use.setEnabled(inquiry.answer is not None)
+        if inquiry.problem:
+            self.say(inquiry.problem, "error")
+        elif inquiry.answer:
+            used = inquiry.answer == model
+            self.say("This is the job's model." if used else "The graph reads without fault.")
+
+    def _use(self) -> None:
+        self._model = self.inquiry.answer
+        self.text.document().setModified(False)
+        self.session.use_model(self._model)
+
+
+def _graph(text: str, folder: Path, progress: Progress) -> Document:
+    mapping = parse(text, "the graph")
+    if not is_graph(mapping):
+        raise InputError("a graph has `dims` and `blocks`; add them")
+    graph = {key: value for key, value in mapping.items() if key != "format"}
+    resolve_model(graph, folder)
+    return graph

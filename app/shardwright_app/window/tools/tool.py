@@ -1,0 +1,66 @@
+"""What the tool windows share."""
+
+from PySide6.QtGui import QFontDatabase, QHideEvent, QShowEvent
+from PySide6.QtWidgets import QDialog, QHBoxLayout, QPlainTextEdit, QVBoxLayout, QWidget
+
+from shardwright_app.window.files import Files
+from shardwright_app.window.state.session import Session
+from shardwright_app.window.widgets.common import colour, label, severity_ink, theme
+
+
+class Tool(QDialog):
+    """Follows the session while it is open, and stops its own work when it is closed."""
+
+    title = ""
+
+    def __init__(self, parent: QWidget, session: Session, files: Files) -> None:
+        super().__init__(parent)
+        self.session, self.files, self.inquiry = session, files, session.inquiry()
+        self.setWindowTitle(self.title)
+        self.resize(860, 580)
+        self.message = label(wraps=True)
+        self.body = QVBoxLayout(self)
+        self.build()
+        session.changed.connect(self.refresh)
+        self.inquiry.changed.connect(self.refresh)
+
+    def build(self) -> None:
+        raise NotImplementedError
+
+    def display(self) -> None:
+        raise NotImplementedError
+
+    def refresh(self) -> None:
+        if self.isVisible():
+            self.display()
+
+    def present(self) -> None:
+        self.show()
+        self.raise_()
+        self.activateWindow()
+
+    def say(self, text: str, severity: str = "") -> None:
+        self.message.setText(text)
+        colour(self.message, severity_ink(severity) if severity else theme().text)
+
+    def add_row(self, *widgets: QWidget, growing: QWidget | None = None) -> None:
+        row = QHBoxLayout()
+        self.body.addLayout(row)
+        for widget in widgets:
+            row.addWidget(widget, int(widget is growing))
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self.display()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        if self.inquiry.activity and not event.spontaneous():
+            self.inquiry.forget()
+
+
+def code_box(name: str, read_only: bool = False) -> QPlainTextEdit:
+    box = QPlainTextEdit(readOnly=read_only, tabChangesFocus=True)
+    box.setAccessibleName(name)
+    box.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
+    box.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
+    return box

@@ -1,0 +1,82 @@
+"""An operator's strategies, each with what it would add, and the buttons that pin one."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QHBoxLayout, QListView, QListWidget, QVBoxLayout, QWidget
+
+from shardwright.planning.explain import OperatorExplanation
+from shardwright_app.window.state.inquiry import Inquiry
+from shardwright_app.window.state.reasons import alternative_text
+from shardwright_app.window.widgets.common import button, label, tooltip
+from shardwright_app.window.widgets.tables import copies
+
+_ABOUT = (
+    "What each strategy adds to the step and to the fullest device.\n"
+    "Alone: with its neighbours as they are. Solved again: with the rest chosen anew around it."
+)
+
+
+class Alternatives(QWidget):
+    def __init__(self, pin: Callable[[str, str | None], None]) -> None:
+        super().__init__()
+        self._pin = pin
+        self.explained: OperatorExplanation | None = None
+        self.heading = label(wraps=True, bold=True)
+        self.list = QListWidget()
+        self.list.setAccessibleName("Strategies")
+        self.list.setToolTip(tooltip(_ABOUT))
+        self.list.setWordWrap(True)
+        self.list.setTextElideMode(Qt.TextElideMode.ElideNone)
+        self.list.setAlternatingRowColors(True)
+        self.list.setLayoutMode(QListView.LayoutMode.Batched)
+        self.list.setBatchSize(20)
+        self.list.setVerticalScrollMode(QListView.ScrollMode.ScrollPerPixel)
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list.itemActivated.connect(lambda: self._pin_row())
+        copies(self.list)
+        self.pin = button("Pin", self._pin_row)
+        self.pin.setToolTip(tooltip("Keep the selected strategy, and solve the rest again."))
+        self.unpin = button("Unpin", self._unpin)
+        self.unpin.setToolTip(tooltip("Leave this operator to the solver."))
+        strip = QHBoxLayout()
+        strip.setContentsMargins(8, 0, 4, 0)
+        strip.addWidget(self.heading, 1)
+        for press in (self.pin, self.unpin):
+            press.setFixedWidth(self.fontMetrics().horizontalAdvance(press.text()) + 22)
+            strip.addWidget(press)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(2)
+        layout.addLayout(strip)
+        layout.addWidget(self.list)
+
+    def display(self, inquiry: Inquiry) -> None:
+        found = inquiry.answer if isinstance(inquiry.answer, OperatorExplanation) else None
+        count = f" ({len(found.alternatives)})" if found else ""
+        self.heading.setText(inquiry.problem or f"Strategies{count}{'…' * bool(inquiry.activity)}")
+        self.pin.setEnabled(found is not None)
+        self.unpin.setEnabled(found is not None and found.operator.pinned)
+        if found is self.explained:
+            return
+        # The fuller answer has another order, and must not move the user's choice.
+        held, self.explained = self._held(), found
+        self.list.clear()
+        if found:
+            self.list.addItems(
+                [alternative_text(a, found.operator.pinned) for a in found.alternatives]
+            )
+            pins = [alternative.pin for alternative in found.alternatives]
+            self.list.setCurrentRow(pins.index(held) if held in pins else 0)
+
+    def _held(self) -> str | None:
+        row = self.list.currentRow()
+        return self.explained.alternatives[row].pin if self.explained and row >= 0 else None
+
+    def _pin_row(self) -> None:
+        if self.explained and (text := self._held()) is not None:
+            self._pin(self.explained.operator.name, text)
+
+    def _unpin(self) -> None:
+        if self.explained:
+            self._pin(self.explained.operator.name, None)

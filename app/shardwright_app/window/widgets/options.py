@@ -1,0 +1,100 @@
+"""The controls above a figure."""
+
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QSizePolicy, QWidget
+
+from shardwright_app.window.state.asides import Rival
+from shardwright_app.window.state.session import Session
+from shardwright_app.window.widgets.canvas import Canvas
+from shardwright_app.window.widgets.common import button, label, tooltip
+
+
+class Options(QWidget):
+    """The controls that a view asks for."""
+
+    def __init__(self, canvas: Canvas[Any]) -> None:
+        super().__init__()
+        self._canvas = canvas
+        self.controls: dict[str, QCheckBox | QComboBox] = {}
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.strip = layout = QHBoxLayout(self)
+        margin = 2 * bool(canvas.view.options)
+        layout.setContentsMargins(6, margin, 6, margin)
+        for option in canvas.view.options:
+            control: QCheckBox | QComboBox
+            if isinstance(option.default, str):
+                layout.addWidget(label(option.label))
+                control = QComboBox()
+                control.setMinimumWidth(48)
+                control.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+                control.textActivated.connect(partial(self._set, option.name))
+            else:
+                control = QCheckBox(option.label)
+                control.setChecked(option.default)
+                control.toggled.connect(partial(self._set, option.name))
+            control.setAccessibleName(option.label)
+            self.controls[option.name] = control
+            layout.addWidget(control)
+        layout.addStretch()
+        canvas.used.connect(self.display)
+
+    def display(self) -> None:
+        view = self._canvas.view
+        for name, control in self.controls.items():
+            control.setEnabled(self._canvas.subject is not None)
+            if isinstance(control, QComboBox) and self._canvas.subject:
+                choices = view.choices(name)
+                if choices != tuple(map(control.itemText, range(control.count()))):
+                    control.clear()
+                    control.addItems(choices)
+                control.setCurrentIndex(max(control.findText(str(view.values[name])), 0))
+
+    def _set(self, name: str, value: str | bool) -> None:
+        with self._canvas.changing() as view:
+            view.set_option(name, value)
+        self.display()  # One option may narrow another's choices.
+
+
+class RivalPicker(QWidget):
+    """Which plan the chosen one is compared with."""
+
+    file_wanted = Signal()
+
+    def __init__(self, rival: Rival) -> None:
+        super().__init__()
+        self._rival = rival
+        self._shown: object = None
+        self.plans = QComboBox()
+        self.plans.setAccessibleName("Compare with")
+        self.plans.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.plans.setStyleSheet("combobox-popup: 0")  # A list that scrolls, not 200 rows tall.
+        self.plans.activated.connect(self._choose)
+        self.hold = button("Keep this plan", rival.hold)
+        self.hold.setToolTip(tooltip("Then edit the job, and compare what follows with this."))
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 2, 0, 2)
+        layout.addWidget(label("With"))
+        layout.addWidget(self.plans, 1)
+        layout.addWidget(self.hold)
+        layout.addWidget(button("Another job…", self.file_wanted.emit))
+
+    def display(self, session: Session) -> None:
+        self._rival.suggest()
+        title = self._rival.inquiry.problem or self._rival.title
+        if (session.ranking, title) != self._shown:
+            self._shown = (session.ranking, title)
+            names = [", ".join(listed.plan.words()) for listed in session.listed]
+            self.plans.clear()
+            self.plans.addItem("the best other plan")
+            self.plans.addItems([f"#{rank}  {name}" for rank, name in enumerate(names, 1)])
+            self.plans.setPlaceholderText(title)
+            self.plans.setCurrentIndex(names.index(title) + 1 if title in names else -bool(title))
+
+    def _choose(self, index: int) -> None:
+        if index:
+            self._rival.choose(index - 1)
+        else:
+            self._rival.release()

@@ -1,0 +1,101 @@
+"""One's own mesh, graph, model and device."""
+
+import pytest
+from PySide6.QtWidgets import QInputDialog
+
+from shardwright.core.errors import InputError
+from shardwright.formats.job_file import load_job
+from shardwright.spec import presets
+
+
+def test_a_mesh_is_laid_out_by_hand_and_saved_in_its_order(user, job_file):
+    user.choose("training.framework", "jax")
+    user.choose_in(user.forms.mode, "Named axes")
+    assert not user.forms.editors["search.tp"].isVisible()
+    user.type("mesh", "data=2, model=4")
+    user.command("Save")
+    user.type("mesh", "model=4, data=2")
+    assert user.frame.isWindowModified()
+
+    rules = user.forms.editors["sharding.rules"]
+    user.choose_in(rules.adder, "hidden")
+    user.qtbot.keyClicks(rules.lines["hidden"], "dat")
+    assert "did you mean data?" in user.form_errors()[0]
+    user.qtbot.keyClicks(rules.lines["hidden"], "a")
+    user.click(rules.removers["vocab"])
+    user.settle()
+    assert user.summary.plan.text().startswith("Your mesh")
+    user.command("Save")
+    job = load_job(job_file)
+    assert job.mesh == (("model", 4), ("data", 2))
+    assert job.sharding.dim_rules["hidden"] == ("data",)
+    assert "vocab" not in job.sharding.dim_rules
+
+    user.pick(0)
+    user.settle()
+    assert (user.forms.mode.currentText(), user.session.job.mesh) == ("Dimensions", ())
+
+
+def test_a_graph_is_edited_as_text_and_keeps_its_order(user, job_file):
+    tool = user.tool("Edit a graph…")
+    graph = "dims: {batch: 64, a: 32, b: 16}\nblocks:\n  net:\n    x: input(batch a)\n"
+    last = "    y: einsum(%s, [a b]) -> batch b\n"
+    tool.text.setPlainText(graph + last % "absent")
+    user.settle()
+    assert "absent" in tool.message.text()
+    assert not tool.use.isEnabled()
+    for text in (graph + last % "x", graph + "    act: relu(x)\n" + last % "act"):
+        tool.text.setPlainText(text)
+        user.settle()
+        user.click(tool.use)
+        user.settle()
+        user.command("Save")
+    assert [name for name, _ in load_job(job_file).model.blocks[0].lines] == ["x", "act", "y"]
+    assert user.session.job.training.global_batch == 64
+    assert not user.forms.editors["model.layers"].parent().parent().isVisible()
+    user.choose("model", "llama-3.2-1b")
+    assert user.session.error is None
+
+
+def test_a_custom_model_and_device_become_presets(user, job_file, monkeypatch):
+    for key, text in {"heads": "8", "head_dim": "64", "state": "16"}.items():
+        user.type(f"model.mamba.{key}", text)
+    user.type("model.mixers", "mamba, attention")
+    user.type("cluster.device.tflops", "500")
+    user.type("cluster.memory_gib", "48")
+    for name, command in (("My Hybrid", "Save the model…"), ("my-card", "Save the device…")):
+        monkeypatch.setattr(QInputDialog, "getText", lambda *_, name=name: (name, True))
+        user.command(command)
+    saved, job = (
+        load_job(job_file, {"model": "my-hybrid", "cluster.device": "my-card"}),
+        user.session.job,
+    )
+    assert dict(saved.model) == dict(job.model) | {"name": "My Hybrid"}
+    assert (saved.cluster.device.tflops, saved.cluster.memory_gib) == (500, 48)
+    user.choose("model", "my-hybrid")
+    assert user.session.job.model == saved.model
+
+
+@pytest.mark.parametrize(("name", "says"), [("H100", "built-in"), ("../card", "cannot name")])
+def test_a_preset_needs_a_name_of_its_own(user, monkeypatch, name, says):
+    monkeypatch.setattr(QInputDialog, "getText", lambda *_: (name, True))
+    user.command("Save the device…")
+    assert says in user.notices.message.text()
+    assert not presets.own_folder("devices").exists()
+
+
+def test_a_file_with_a_built_in_name_is_refused_by_path(job_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(presets, "own_folder", lambda kind: tmp_path / kind)
+    (tmp_path / "devices").mkdir()
+    (tmp_path / "devices" / "h100.yaml").write_text("tflops: 1")
+    with pytest.raises(InputError, match=r"built in and also .*h100\.yaml"):
+        load_job(job_file)
+
+
+def test_the_summary_gives_a_budget(user):
+    user.type("training.tokens", "1T")
+    user.type("training.price_per_device_hour", "1000")
+    user.settle()
+    hours = 1e12 / user.session.subject.sharded.estimate.tokens_per_s / 3600 * 8
+    assert user.summary.figures[4].text() == f"{hours / 8 / 24:.1f} days"
+    assert user.summary.figures[5].text() == f"{hours / 1000:.3g}M"
