@@ -10,16 +10,15 @@ def caveats(job: Job, plan: Plan) -> tuple[str, ...]:
     applies = {
         cluster.device.caveat or "": bool(cluster.device.caveat),
         f"Left out of time and memory: {', '.join(model.left_out)}.": bool(model.left_out),
-        "Stages are uneven, and the bubble is a lower bound that can be a few percent short.": (
-            len(set(plan.stage_layers)) > 1
-        ),
         "Routing is taken as balanced; set training.expert_imbalance if it is not.": (
             plan.ep > 1 and training.expert_imbalance == 1
         ),
         "Dispatch is taken to send a token once to each node that it visits, as DeepEP does.": (
             plan.ep > 1 and bool(model.group_top_k)
         ),
-        "The experts' all-to-all is not overlapped with compute.": plan.ep > 1 and job.overlap,
+        "The experts' all-to-all is not overlapped with compute.": (
+            plan.ep > 1 and job.overlap and plan.schedule != "dualpipev"
+        ),
         "Linear-attention and Mamba kernels have not been compared with a measured run.": bool(
             mixers & {"linear", "mamba"}
         ),

@@ -11,7 +11,7 @@ from shardwright.cost import memory
 from shardwright.cost.blocks import block_parts
 from shardwright.cost.caveats import caveats
 from shardwright.cost.parts import Part
-from shardwright.cost.pipeline import Pipeline, pipeline_of
+from shardwright.cost.pipeline import Pipeline, Shape, pipeline_of
 from shardwright.cost.recipe import recipe
 from shardwright.cost.setting import Setting
 from shardwright.cost.step import step_parts_s
@@ -22,7 +22,7 @@ from shardwright.model.decoder import graph_of
 from shardwright.parallel.plans import Plans
 from shardwright.parallel.rules.arithmetic import padded_vocab
 from shardwright.spec.job import Job
-from shardwright.spec.plan import Plan
+from shardwright.spec.plan import Plan, Recompute, Schedule
 
 
 @dataclass(frozen=True)
@@ -59,21 +59,20 @@ class Estimate:
     caveats: tuple[str, ...]
 
 
+def pipeline_shape(job: Job, pp: int, vpp: int, schedule: Schedule, recompute: Recompute) -> Shape:
+    equal_rounds = "vpp.rounds" in job.framework.rules
+    return Shape(graph_of(job), pp, vpp, schedule, recompute, equal_rounds)
+
+
 def plan_pipeline(job: Job, plan: Plan) -> Pipeline:
-    return pipeline_of(
-        graph_of(job),
-        plan.pp,
-        plan.schedule,
-        plan.recompute,
-        plan.stage_layers,
-        plan.stage_recompute,
-    )
+    shape = pipeline_shape(job, plan.pp, plan.vpp, plan.schedule, plan.recompute)
+    return pipeline_of(shape, plan.stage_layers, plan.stage_recompute)
 
 
 def plan_moments(job: Job, plan: Plan) -> memory.Moments:
     pipeline = plan_pipeline(job, plan)
-    settled = int(pipeline.settled(plan.micro_batches))
-    return memory.moments_of(pipeline, settled, job.framework.torch_fsdp)
+    order = pipeline.shape.order(plan.micro_batches).shortened()
+    return memory.moments_of(pipeline, order, job.framework.torch_fsdp)
 
 
 def estimate(job: Job, plan: Plan, sharding: Sharding | None = None) -> Estimate:
@@ -124,14 +123,16 @@ def _stages(job: Job, plan: Plan, parts: Floats) -> tuple[Stage, ...]:
     items = moments.items_bytes(parts)
     items["buffers"] += memory.workspace_bytes(job)
     totals = np.sum(list(items.values()), axis=0)
-    parameters = plan_pipeline(job, plan).repeats.sum(axis=1) @ parts[Part.PARAMETERS]
+    pipeline = plan_pipeline(job, plan)
+    parameters = pipeline.on_stage @ parts[Part.PARAMETERS]
+    layers = np.array(plan.stage_layers)[pipeline.shape.chunks].sum(axis=1).tolist()
     stages = []
     for stage in range(plan.pp):
         peak = np.argmax(np.where(moments.stage == stage, totals, -1))
         allocated_gib = float(totals[peak]) / GIB
         stages.append(
             Stage(
-                layers=sum(plan.stage_layers[stage :: plan.pp]),
+                layers=layers[stage],
                 parameters=round(parameters[stage]),
                 memory_gib={item: float(size[peak]) / GIB for item, size in items.items()},
                 allocated_gib=allocated_gib,

@@ -13,6 +13,7 @@ from shardwright.core.arrays import Floats, Ints, Numbers
 from shardwright.core.units import GIB
 from shardwright.cost.parts import Part
 from shardwright.cost.pipeline import Pipeline
+from shardwright.cost.schedules import Order, in_flight
 from shardwright.cost.timeline import Term, kept_terms, recomputed_terms, timeline
 from shardwright.spec.job import Job
 
@@ -68,26 +69,25 @@ class Moments:
 
 
 @lru_cache(maxsize=1024)
-def moments_of(pipeline: Pipeline, micro_batches: int, torch_fsdp: bool = False) -> Moments:
+def moments_of(pipeline: Pipeline, order: Order, torch_fsdp: bool = False) -> Moments:
     """`torch_fsdp` is the profile's."""
     if torch_fsdp and pipeline.pp == 1:
         terms = timeline(pipeline)
         return Moments(np.zeros(len(terms[0][2]), dtype=int), terms)
-    return _stage_moments(pipeline, micro_batches)
+    return _stage_moments(pipeline, order)
 
 
-def _stage_moments(pipeline: Pipeline, micro_batches: int) -> Moments:
+def _stage_moments(pipeline: Pipeline, order: Order) -> Moments:
     """One moment per stage, mix of chunks in flight, and block whose backward pass is starting."""
     place = np.array([block.place for block in pipeline.graph.blocks])
     first, layer, last = place == "first", place == "layers", place == "last"
-    in_flight = pipeline.in_flight(micro_batches)
-    on_stage = pipeline.repeats.sum(axis=1)
+    mixes, on_stage = in_flight(order), pipeline.on_stage
 
-    possible = (on_stage[:, None, :] > 0) & ~(last & (in_flight[:, :, -1:] == 0))
+    possible = (on_stage[:, None, :] > 0) & ~(last & (mixes[:, :, -1:] == 0))
     possible[:, 0, layer.argmax()] |= ~possible.any(axis=(1, 2))  # An empty stage has one too.
     stage, mix, site = np.nonzero(possible)
     running = np.eye(len(place))[site] * (on_stage[stage] > 0)
-    repeats, flying = pipeline.repeats[stage], in_flight[stage, mix].astype(float)
+    repeats, flying = pipeline.repeats[stage], mixes[stage, mix].astype(float)
     # The embedding's backward pass is the last of its micro-batch, and the head's the first.
     flying[:, 0] = np.maximum(flying[:, 0] - first[site], 0)
     held = np.einsum("mc,mcb->mb", flying, repeats)
@@ -117,6 +117,13 @@ def _stage_moments(pipeline: Pipeline, micro_batches: int) -> Moments:
     return Moments(stage, terms)
 
 
+def held_bytes(pipeline: Pipeline, parts: Floats) -> Floats:
+    """[stage, chunk, plan]: what one micro-batch keeps until its backward pass."""
+    terms = kept_terms(pipeline.repeats, pipeline.recomputed, pipeline.recompute == "full")
+    terms.append(("logits", Part.LOGIT_BYTES, pipeline.repeats))
+    return np.asarray(sum(pipeline.total(counts, parts[part]) for _, part, counts in terms))
+
+
 def workspace_bytes(job: Job) -> float:
     """Libraries' own buffers, on every device."""
     return job.constants.workspace_gib * GIB
@@ -132,7 +139,7 @@ def peak_bytes(job: Job, moments: Moments, parts: Floats) -> Floats:
 
 def host_gib(job: Job, pipeline: Pipeline, parts: Floats) -> Floats:
     """Offloaded state on the fullest node, per plan."""
-    per_device: Floats = (pipeline.repeats.sum(axis=1) @ parts[Part.HOST_BYTES]).max(axis=0)
+    per_device: Floats = pipeline.total(pipeline.on_stage, parts[Part.HOST_BYTES]).max(axis=0)
     return per_device * job.cluster.devices_per_node / GIB
 
 

@@ -21,6 +21,9 @@ from shardwright.model.counts import elements
 from shardwright.model.graph import Kind, Operator, Tensor
 
 _FP32_BYTES = 4
+_ID_BYTES = 8
+# However narrow, a row that is looked up costs a cache line.
+_LEAST_ROW_BYTES = 128
 
 
 def price_operator(setting: Setting, operator: Operator, strategies: Sequence[Strategy]) -> Priced:
@@ -71,7 +74,8 @@ def _contraction(setting: Setting, operator: Operator, shards: Shards) -> Priced
         # Adding to the accumulator is the matmul's epilogue, or a pass of its own.
         accumulate_s = kernels.memory_s(2 * weights * job.gradient_bytes)
         join = np.maximum if job.framework.fused_kernels else np.add
-        backward_s = backward_s + join(gradient_s, accumulate_s)
+        parts[Part.WEIGHT_GRADIENT_S] = join(gradient_s, accumulate_s)
+        backward_s = backward_s + parts[Part.WEIGHT_GRADIENT_S]
         if job.framework.placeholder_gradients:  # One for each shape, so experts share theirs.
             parts[Part.PLACEHOLDER_BYTES] = n * k * job.activation_bytes
     elif job.training.lora and (base_bytes := DTYPE_BYTES[job.training.lora.base]) < 2:
@@ -143,12 +147,23 @@ def _sum_statistics(
 
 def _lookup(setting: Setting, operator: Operator, shards: Shards) -> Priced:
     job, kernels = setting.job, setting.kernels
-    rows_bytes = shards.elements(operator.output) * job.activation_bytes
+    table, data = operator.inputs[0], set(setting.grid.data_axes) & set(setting.grid.views["main"])
+    tokens = tuple(dim for dim in operator.output.dims if dim not in table.dims)
+    rows = elements(tokens, shards.sizes)
+    rows_bytes = np.maximum(
+        shards.elements(operator.output) * job.activation_bytes, rows * _LEAST_ROW_BYTES
+    )
     # The gradient is made as a whole table, and then added to the accumulator.
-    table_bytes = shards.elements(operator.inputs[0]) * job.activation_bytes
+    table_bytes = shards.elements(table) * job.activation_bytes
     backward_s = kernels.stream_s(2 * rows_bytes + table_bytes * (2 + job.gradient_bytes), 3)
+    # Each device loads its own ids. To look up the tokens of others, it must gather theirs.
+    loaders = shards.group(lambda strategy: data.difference(strategy.axes(*tokens)))
+    ids_bytes = rows / loaders.members * _ID_BYTES
     return Priced(
         {
+            Part.CONTEXT_FORWARD_S: setting.network.time_s(
+                Collective.ALL_GATHER, loaders, ids_bytes
+            ),
             Part.COMPUTE_FORWARD_S: kernels.stream_s(2 * rows_bytes),
             Part.COMPUTE_BACKWARD_S: backward_s * operator.trainable,
             Part.SCRATCH_BYTES: table_bytes * operator.trainable,

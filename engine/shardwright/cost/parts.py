@@ -29,6 +29,7 @@ class Part(IntEnum):
     WEIGHT_BACKWARD_S = auto()
     HIDDEN_S = auto()  # Traffic that an operator hides behind its own compute.
     SELECTIVE_S = auto()  # What selective recompute repeats.
+    WEIGHT_GRADIENT_S = auto()  # The part of COMPUTE_BACKWARD_S that no other stage waits for.
     TRANSFER_S = auto()  # Handing the block's input to another stage.
 
     # Seconds per step.

@@ -1,110 +1,116 @@
-"""Which blocks each stage runs, how many micro-batches it holds, and when the last one ends."""
+"""Which blocks each stage runs, and which of them it runs again."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from shardwright.core.arrays import Floats, Ints, Numbers
+from shardwright.core.arrays import Floats, Ints
+from shardwright.cost.schedules import Order
 from shardwright.model.graph import Graph
+from shardwright.parallel.stages import chunks_by_stage
 from shardwright.spec.plan import Recompute, Schedule
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A pipeline before its layers are split."""
+
+    graph: Graph
+    pp: int
+    vpp: int
+    schedule: Schedule
+    recompute: Recompute
+    equal_rounds: bool = False
+
+    @property
+    def chunks(self) -> Ints:
+        return chunks_by_stage(self.schedule, self.pp, self.vpp)
+
+    def order(self, micro_batches: int) -> Order:
+        return Order.of(self.schedule, self.pp, self.vpp, micro_batches, self.equal_rounds)
+
+    def settled(self, micro_batches: Ints) -> Iterator[tuple[Order, Ints | slice]]:
+        """The plans that open, close and hold memory alike, with the shortest such order."""
+        counts, which = np.unique(micro_batches, return_inverse=True)
+        orders = [self.order(count).shortened() for count in counts.tolist()]
+        for order in dict.fromkeys(orders):
+            alike = np.array([other == order for other in orders])
+            yield order, slice(None) if alike.all() else np.flatnonzero(alike[which])
+
+    def split(self, layers: Ints, again: Ints) -> "Pipeline":
+        """From layers and recomputed layers per chunk: [chunk], or [chunk, plan]."""
+        before, ends = _blocks_before(self.graph), np.cumsum(layers, axis=0)
+        starts = (ends - layers)[self.chunks]
+        # A chunk recomputes its first layers, whose activations would be held longest.
+        repeats, recomputed = (
+            np.moveaxis(before[:, starts + count[self.chunks]] - before[:, starts], 0, 2)
+            for count in (layers, again * (self.recompute != "none"))
+        )
+        last_stage = int(self.chunks[:, -1].argmax())
+        for number, block in enumerate(self.graph.blocks):
+            if block.place != "layers":
+                stage, chunk = (0, 0) if block.place == "first" else (last_stage, -1)
+                repeats[stage, chunk, number] = block.repeats
+        return Pipeline(self, repeats, recomputed)
 
 
 @dataclass(frozen=True, eq=False)
 class Pipeline:
-    graph: Graph
-    schedule: Schedule
-    recompute: Recompute
+    shape: Shape
     # [stage, chunk, block]: repeats, and those of them that recompute applies to.
+    # Where each plan of a batch has a split of its own, [stage, chunk, block, plan].
     repeats: Floats
     recomputed: Floats
 
     @property
+    def graph(self) -> Graph:
+        return self.shape.graph
+
+    @property
+    def recompute(self) -> Recompute:
+        return self.shape.recompute
+
+    @property
     def pp(self) -> int:
-        return len(self.repeats)
+        return self.shape.pp
 
     @property
     def vpp(self) -> int:
-        return int(self.repeats.shape[1])
+        return self.shape.vpp
 
-    def settled(self, micro_batches: Numbers) -> Numbers:
-        """The count beyond which more micro-batches hold no more memory."""
-        if self.schedule == "gpipe":
-            return micro_batches
-        return np.minimum(micro_batches, self.pp * (3 if self.vpp > 1 else 1))
+    @cached_property
+    def on_stage(self) -> Floats:
+        """`repeats` without its axis of chunks."""
+        counts: Floats = self.repeats.sum(axis=1)
+        return counts
 
-    def in_flight(self, micro_batches: int) -> Ints:
-        """[stage, moment, chunk]: micro-batches held, at every moment that could be the peak."""
-        pp, vpp = self.pp, self.vpp
-        later = np.arange(pp)[::-1, None]
-        if self.schedule == "gpipe":
-            warm_up = np.full_like(later, micro_batches)
-        else:
-            warm_up = (vpp - 1) * pp + 2 * later if vpp > 1 else later
-        passes = micro_batches * vpp
-        held = np.minimum(warm_up + 1, passes)
-        # The mix of chunks changes only where either pass moves on to the next chunk.
-        turns = np.arange(vpp) * pp
-        backwards = np.concatenate([turns + 0 * held, turns + -held % pp], axis=1)
-        backwards = np.minimum(backwards, passes - held)
+    def in_model_order(self, table: Floats) -> Floats:
+        """From [stage, chunk, ...] to [chunk in the model, ...]."""
+        return table.reshape(self.pp * self.vpp, *table.shape[2:])[self._model_order]
 
-        def done(count: Ints, chunks: Ints) -> Ints:
-            rounds, rest = np.divmod(count[:, :, None], pp * vpp)
-            size = np.clip(micro_batches - rounds * pp, 0, pp)
-            finished: Ints = rounds * pp + np.clip(rest - chunks * size, 0, size)
-            return finished
+    @cached_property
+    def _model_order(self) -> Ints:
+        return np.argsort(self.shape.chunks.ravel())
 
-        chunks = np.arange(vpp)
-        return done(backwards + held, chunks) - done(backwards, chunks[::-1])
+    def total(self, counts: Floats, amount: Floats) -> Floats:
+        """Sums `amount`, [block, plan], over the blocks that `counts` gives, as `repeats` does."""
+        if self.repeats.ndim == 3:
+            return counts @ amount
+        summed: Floats = np.einsum("...bp,bp->...p", counts, amount)
+        return summed
 
-    def end_s(self, forward_s: Floats, backward_s: Floats, micro_batches: Ints) -> Floats:
-        """[stage, plan]: the end of the last backward pass, if that stage sets the pace.
 
-        It waits for the first micro-batch to reach it and the last to leave, does its own work,
-        and waits for round trips through later stages as far as its warm-up does not cover them.
-        Exact for even stages, and otherwise a lower bound.
-        """
-        work_s = forward_s + backward_s
-        upto_s = np.cumsum(work_s, axis=0)
-        if self.schedule == "gpipe":
-            slowest_s = forward_s.max(axis=0) + backward_s
-            return np.asarray(upto_s[-1] + (micro_batches - 1) * slowest_s)
-        after_s = upto_s[-1] - upto_s
-        later = np.arange(self.pp)[::-1, None]
-        ahead = np.minimum(later, micro_batches - 1)
-        first_s = np.maximum(after_s - ahead * forward_s, 0)
-        last_s = np.maximum(after_s - ahead * backward_s, 0)
-        waits_s = np.where(micro_batches > later + 1, first_s + last_s, np.maximum(first_s, last_s))
-        # With fewer micro-batches than stages, chunks cannot fill each other's gaps.
-        overlapping = np.where(micro_batches >= self.pp, self.vpp, 1)
-        end_s: Floats = (upto_s - work_s + waits_s) / overlapping + micro_batches * work_s
-        return end_s
+@lru_cache(maxsize=64)
+def _blocks_before(graph: Graph) -> Floats:
+    """[block, layer]: its repeats among the layers before that one."""
+    is_block = np.arange(len(graph.blocks))[:, None] == np.array((-1, *graph.layers))
+    return np.cumsum(is_block, axis=1, dtype=float)
 
 
 @lru_cache(maxsize=4096)
 def pipeline_of(
-    graph: Graph,
-    pp: int,
-    schedule: Schedule,
-    recompute: Recompute,
-    stage_layers: tuple[int, ...],
-    stage_recompute: tuple[int, ...] | None,
+    shape: Shape, stage_layers: tuple[int, ...], stage_recompute: tuple[int, ...] | None
 ) -> Pipeline:
-    chunks = len(stage_layers)
-    chunk_of = np.repeat(np.arange(chunks), stage_layers)
-    repeats, recomputed = np.zeros((2, chunks, len(graph.blocks)))
-    places = chunk_of, np.array(graph.layers)
-    np.add.at(repeats, places, 1)
-    if recompute != "none":
-        # A chunk recomputes its first layers, whose activations would be held longest.
-        starts = np.cumsum((0, *stage_layers))[chunk_of]
-        limits = np.array(stage_recompute or stage_layers)[chunk_of]
-        np.add.at(recomputed, places, np.arange(len(chunk_of)) - starts < limits)
-    for number, block in enumerate(graph.blocks):
-        if block.place != "layers":
-            repeats[0 if block.place == "first" else -1, number] = block.repeats
-
-    def by_stage(table: Floats) -> Floats:
-        return table.reshape(chunks // pp, pp, -1).swapaxes(0, 1)
-
-    return Pipeline(graph, schedule, recompute, by_stage(repeats), by_stage(recomputed))
+    return shape.split(np.array(stage_layers), np.array(stage_recompute or stage_layers))

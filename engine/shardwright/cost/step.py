@@ -1,12 +1,16 @@
 """From the blocks' parts to the time of a step, in named parts that sum to it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from shardwright.core.arrays import Floats, Numbers
+from shardwright.cost.bubble import Passes
 from shardwright.cost.parts import Part, exposed_s
 from shardwright.cost.pipeline import Pipeline
 from shardwright.parallel.plans import Plans
 from shardwright.spec.job import Job
+from shardwright.spec.plan import Recompute
 
 
 def tensor_share(job: Job, plans: Plans) -> Floats:
@@ -21,14 +25,24 @@ def transfer_share(job: Job, pipeline: Pipeline) -> float:
     return (pipeline.pp > 1) * pipeline.vpp * (job.constants.contention if hides else 1.0)
 
 
-def step_parts_s(job: Job, plans: Plans, pipeline: Pipeline, parts: Floats) -> dict[str, Floats]:
-    """Per plan. What repeats for each micro-batch is that of the stage that sets the pace."""
-    repeats, share = pipeline.repeats.sum(axis=1), tensor_share(job, plans)
+def exposed(job: Job, traffic_s: Numbers, cover_s: Numbers) -> Numbers:
+    return exposed_s(traffic_s, job.overlap * cover_s, job.constants.contention)
 
-    def exposed(traffic_s: Numbers, cover_s: Numbers) -> Numbers:
-        return exposed_s(traffic_s, job.overlap * cover_s, job.constants.contention)
 
-    # Each of these is [block, plan].
+class BlockTimes(NamedTuple):
+    """One micro-batch in one repeat of each block, [block, plan]. The mappings name the parts."""
+
+    forward: dict[str, Floats]
+    backward: dict[str, Floats]
+    forward_s: Floats
+    backward_s: Floats
+
+    def repeated_s(self, recompute: Recompute, parts: Floats) -> Floats:
+        return self.forward_s if recompute == "full" else parts[Part.SELECTIVE_S]
+
+
+def block_times(job: Job, plans: Plans, parts: Floats) -> BlockTimes:
+    share = tensor_share(job, plans)
     forward = {
         "forward": parts[Part.COMPUTE_FORWARD_S],
         "local_copies": parts[Part.COPY_FORWARD_S],
@@ -43,44 +57,109 @@ def step_parts_s(job: Job, plans: Plans, pipeline: Pipeline, parts: Floats) -> d
         "context_traffic": parts[Part.CONTEXT_BACKWARD_S],
         "expert_traffic": parts[Part.EXPERT_BACKWARD_S],
     }
-    block_forward_s = sum(forward.values())
-    repeated_s = block_forward_s if pipeline.recompute == "full" else parts[Part.SELECTIVE_S]
+    totals_s = (np.asarray(sum(named.values())) for named in (forward, backward))
+    return BlockTimes(forward, backward, *totals_s)
 
-    # And these [stage, plan].
-    recompute_s = pipeline.recomputed.sum(axis=1) @ repeated_s
-    forward_s = repeats @ block_forward_s
-    backward_s = repeats @ sum(backward.values()) + recompute_s
-    fetch_s = exposed(repeats @ parts[Part.WEIGHT_FORWARD_S], forward_s)
-    return_s = exposed(repeats @ parts[Part.WEIGHT_BACKWARD_S], backward_s)
-    transfer_s = transfer_share(job, pipeline) * parts[Part.TRANSFER_S].max(axis=0)
-    forward_s, backward_s = forward_s + fetch_s + transfer_s, backward_s + return_s + transfer_s
 
-    count = plans.micro_batches
-    ends_s = pipeline.end_s(forward_s, backward_s, count)
-    slowest = (forward_s + backward_s).argmax(axis=0)
-    pace = slowest, np.arange(len(plans))
-    named: dict[str, Floats] = {}
-    for name in dict.fromkeys(("forward", "backward", *forward)):
-        block_s = forward.get(name, 0.0) + backward.get(name, 0.0)
-        named[name] = count * np.einsum("pb,bp->p", repeats[slowest], block_s)
-    named["recompute"] = count * recompute_s[pace]
-    named["weight_traffic"] = count * (fetch_s[pace] + return_s[pace])
-    named["pipeline_transfers"] = count * 2 * transfer_s
-    idle_s = ends_s.max(axis=0) - count * (forward_s[pace] + backward_s[pace])
-    named["pipeline_bubble"] = np.maximum(idle_s, 0)
+class Step:
+    """A batch of plans of one pipeline shape. Only `parts_s` and `total_s` simulate."""
 
-    def synchronise_s(part: Part, pass_s: Floats) -> Floats:
-        """Behind one pass of the outermost chunk, and a round of passes of each other one."""
-        vpp, traffic_s = pipeline.vpp, repeats @ parts[part]
-        alone_s = exposed(traffic_s, pass_s)
-        if vpp > 1:
-            alone_s = (alone_s + (vpp - 1) * exposed(traffic_s, pipeline.pp * pass_s)) / vpp
-        # Later stages start later and finish earlier, and use that time.
-        slack_s = (np.cumsum(pass_s, axis=0) - pass_s) / vpp
-        worst_s: Floats = (alone_s - slack_s).max(axis=0)
-        return worst_s
+    def __init__(self, job: Job, plans: Plans, pipeline: Pipeline, parts: Floats) -> None:
+        self._job, self._pipeline, self._parts = job, pipeline, parts
+        self._blocks = blocks = block_times(job, plans, parts)
 
-    named["gradient_sync"] = synchronise_s(Part.GRADIENT_SYNC_S, backward_s)
-    named["weight_sync"] = synchronise_s(Part.WEIGHT_SYNC_S, forward_s)
-    named["optimizer"] = (repeats @ parts[Part.OPTIMIZER_S]).max(axis=0)
-    return named
+        def chunks(amount: Floats) -> Floats:
+            return pipeline.total(pipeline.repeats, amount)
+
+        repeated_s = blocks.repeated_s(pipeline.recompute, parts)
+        self._recompute_s = pipeline.total(pipeline.recomputed, repeated_s)
+        forward_s = chunks(blocks.forward_s)
+        backward_s = chunks(blocks.backward_s) + self._recompute_s
+        self._fetch_s = exposed(job, chunks(parts[Part.WEIGHT_FORWARD_S]), forward_s)
+        self._return_s = exposed(job, chunks(parts[Part.WEIGHT_BACKWARD_S]), backward_s)
+        send_s = (pipeline.pp > 1) * parts[Part.TRANSFER_S].max(axis=0)
+        self._transfer_s = transfer_share(job, pipeline) / pipeline.vpp * send_s
+
+        schedule, nothing_s = pipeline.shape.schedule, np.broadcast_to(0.0, forward_s.shape)
+        puts_off = schedule in ("zero_bubble", "dualpipev")
+        paired_s = [nothing_s, nothing_s]
+        if schedule == "dualpipev":
+            paired_s = [chunks(hidden_s) for hidden_s in paired_hidden_s(job, blocks)]
+        self.passes = Passes(
+            pipeline,
+            plans.micro_batches,
+            forward_s + self._fetch_s + self._transfer_s,
+            backward_s + self._return_s + self._transfer_s,
+            chunks(parts[Part.WEIGHT_GRADIENT_S]) if puts_off else nothing_s,
+            paired_s[0],
+            paired_s[1],
+            send_s - self._transfer_s,
+        )
+        self._once = self._once_a_step()
+        self._once_s: Floats = np.asarray(sum(self._once.values()))
+
+    def bound_s(self) -> Floats:
+        """No plan's step is shorter."""
+        return self.passes.end_bound_s() + self._once_s
+
+    def total_s(self, plan: int) -> float:
+        return self.passes.end_s(plan) + float(self._once_s[plan])
+
+    def parts_s(self) -> dict[str, Floats]:
+        """What repeats for each micro-batch is that of the stage that sets the pace."""
+        pipeline, blocks, count = self._pipeline, self._blocks, self.passes.micro_batches
+        busy_s = self.passes.busy_s()
+        pace = busy_s.argmax(axis=0), np.arange(len(count))
+        named: dict[str, Floats] = {}
+        for name in dict.fromkeys(("forward", "backward", *blocks.forward, *blocks.backward)):
+            block_s = np.asarray(blocks.forward.get(name, 0.0) + blocks.backward.get(name, 0.0))
+            named[name] = count * pipeline.total(pipeline.on_stage, block_s)[pace]
+        named["expert_traffic"] -= self.passes.hidden_s()[pace]
+        named["recompute"] = count * self._recompute_s.sum(axis=1)[pace]
+        named["weight_traffic"] = count * (self._fetch_s + self._return_s).sum(axis=1)[pace]
+        named["pipeline_transfers"] = count * 2 * pipeline.vpp * self._transfer_s
+        ends_s = np.array([self.passes.end_s(plan) for plan in range(len(count))])
+        named["pipeline_bubble"] = np.maximum(ends_s - busy_s[pace], 0) * (pipeline.pp > 1)
+        return named | self._once
+
+    def _once_a_step(self) -> dict[str, Floats]:
+        job, pipeline = self._job, self._pipeline
+
+        def stages(part: Part) -> Floats:
+            return pipeline.total(pipeline.on_stage, self._parts[part])
+
+        def synchronise_s(part: Part, chunk_s: Floats) -> Floats:
+            """Behind one pass of the outermost chunk, and a round of passes of each other one."""
+            vpp, traffic_s, pass_s = pipeline.vpp, stages(part), chunk_s.sum(axis=1)
+            alone_s = exposed(job, traffic_s, pass_s)
+            if vpp > 1:
+                inner_s = exposed(job, traffic_s, pipeline.pp * pass_s)
+                alone_s = (alone_s + (vpp - 1) * inner_s) / vpp
+            # Later stages start later and finish earlier, and use that time.
+            slack_s = (np.cumsum(pass_s, axis=0) - pass_s) / vpp
+            worst_s: Floats = (alone_s - slack_s).max(axis=0)
+            return worst_s
+
+        return {
+            "gradient_sync": synchronise_s(Part.GRADIENT_SYNC_S, self.passes.backward_s),
+            "weight_sync": synchronise_s(Part.WEIGHT_SYNC_S, self.passes.forward_s),
+            "optimizer": stages(Part.OPTIMIZER_S).max(axis=0),
+        }
+
+
+def paired_hidden_s(job: Job, blocks: BlockTimes) -> tuple[Floats, Floats]:
+    """Of a forward and a backward pass that run together, each hides the other's all-to-alls."""
+
+    def hidden_s(traffic_s: Floats, cover_s: Floats) -> Floats:
+        return np.asarray(traffic_s - exposed(job, traffic_s, cover_s))
+
+    forward, backward = blocks.forward, blocks.backward
+    return (
+        hidden_s(forward["expert_traffic"], backward["backward"]),
+        hidden_s(backward["expert_traffic"], forward["forward"]),
+    )
+
+
+def step_parts_s(job: Job, plans: Plans, pipeline: Pipeline, parts: Floats) -> dict[str, Floats]:
+    """Per plan."""
+    return Step(job, plans, pipeline, parts).parts_s()

@@ -1,31 +1,48 @@
-"""The default split of layers over a pipeline's chunks. Chunk i runs on stage i mod pp."""
+"""The default split of layers over a pipeline's chunks, and the stage of each chunk."""
 
 from functools import lru_cache
 
+import numpy as np
+
+from shardwright.core.arrays import Ints
 from shardwright.model.counts import block_flops
 from shardwright.model.decoder import graph_of
 from shardwright.model.graph import Graph
 from shardwright.spec.job import Job
+from shardwright.spec.plan import Schedule
 
 # The embedding does no matmul, but it holds memory on the stage that has least to spare.
 _EMBEDDING_LAYERS = 0.01
 
 
-def default_stage_layers(job: Job, pp: int, vpp: int) -> tuple[int, ...]:
+@lru_cache(maxsize=1024)
+def chunks_by_stage(schedule: Schedule, pp: int, vpp: int) -> Ints:
+    """[stage, its chunk]: the place in the model. Chunk i runs on stage i mod pp, but for a V."""
+    chunks = np.arange(pp * vpp).reshape(vpp, pp)
+    if schedule == "dualpipev":
+        chunks[1::2] = chunks[1::2, ::-1].copy()
+    return chunks.T
+
+
+def default_stage_layers(
+    job: Job, pp: int, vpp: int, schedule: Schedule = "interleaved"
+) -> tuple[int, ...]:
     layers, chunks = job.model.layers, pp * vpp
     if chunks == 1 or (job.framework.even_stages and layers % chunks == 0):
         return (layers // chunks,) * chunks
-    return _balanced(graph_of(job), job.training.seq, pp, vpp)
+    return _balanced(graph_of(job), job.training.seq, pp, vpp, schedule == "dualpipev")
 
 
 @lru_cache(maxsize=4096)
-def _balanced(graph: Graph, seq: int, pp: int, vpp: int) -> tuple[int, ...]:
+def _balanced(graph: Graph, seq: int, pp: int, vpp: int, folded: bool) -> tuple[int, ...]:
     """Deal layers out one at a time: to the stage with the least work, then its lightest chunk."""
     chunks = pp * vpp
     work = [0.0] * chunks
     work[0] += _EMBEDDING_LAYERS
-    work[-1] += _head_in_layers(graph, seq)
-    stage_work = [sum(work[stage::pp]) for stage in range(pp)]
+    work[-1] += head_in_layers(graph, seq)
+    by_stage = chunks_by_stage("dualpipev" if folded else "interleaved", pp, vpp).tolist()
+    stage_of = {chunk: stage for stage, own in enumerate(by_stage) for chunk in own}
+    stage_work = [sum(work[chunk] for chunk in own) for own in by_stage]
     layers = [0] * chunks
     empty = list(range(1, chunks - 1))  # Only the two ends have work without a layer.
     for _ in graph.layers:
@@ -34,15 +51,15 @@ def _balanced(graph: Graph, seq: int, pp: int, vpp: int) -> tuple[int, ...]:
         else:
             # Among equals, later stages first: they keep fewer micro-batches in flight.
             stage = min(reversed(range(pp)), key=stage_work.__getitem__)
-            chunk = min(reversed(range(stage, chunks, pp)), key=work.__getitem__)
+            chunk = min(reversed(by_stage[stage]), key=work.__getitem__)
         layers[chunk] += 1
         work[chunk] += 1
-        stage_work[chunk % pp] += 1
+        stage_work[stage_of[chunk]] += 1
     return tuple(layers)
 
 
 @lru_cache(maxsize=64)
-def _head_in_layers(graph: Graph, seq: int) -> float:
+def head_in_layers(graph: Graph, seq: int) -> float:
     flops = dict.fromkeys(("first", "layers", "last"), 0.0)
     for block in graph.blocks:
         flops[block.place] += block.repeats * block_flops(graph, block.name, seq)

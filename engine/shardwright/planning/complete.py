@@ -11,8 +11,9 @@ from shardwright.spec.plan import Dimension, Plan, PlanSection
 
 def complete(job: Job, section: PlanSection) -> Plan:
     """Give every absent key its default. The result may break rules: `check` says which."""
-    layers = section.stage_layers or default_stage_layers(job, section.pp, section.vpp)
-    return replace(outline(job, section), stage_layers=layers)
+    plan = outline(job, section)
+    layers = plan.stage_layers or default_stage_layers(job, plan.pp, plan.vpp, plan.schedule)
+    return replace(plan, stage_layers=layers)
 
 
 def outline(job: Job, section: PlanSection) -> Plan:

@@ -9,7 +9,7 @@ from shardwright.parallel.stages import default_stage_layers
 from shardwright.spec import presets
 from shardwright.spec.framework import framework_named
 from shardwright.spec.job import Job
-from shardwright.spec.plan import MAX_CHUNKS_PER_STAGE, MAX_STAGES, Plan, PlanSection
+from shardwright.spec.plan import MAX_CHUNKS_PER_STAGE, MAX_STAGES, Plan, PlanSection, takes_chunks
 
 # By bare key, as rules name them.
 Move: TypeAlias = dict[str, Any]
@@ -54,7 +54,7 @@ def with_dependants(job: Job, section: PlanSection, plan: Plan, move: Move) -> M
         following["ulysses"] = gcd(cp, plan.ulysses)
     if "pp" in move and pp == 1 and vpp > 1:
         following["vpp"] = vpp = 1
-    if section.schedule and vpp != plan.vpp and (vpp > 1) != (plan.schedule == "interleaved"):
+    if section.schedule and vpp != plan.vpp and not takes_chunks(plan.schedule, vpp):
         following["schedule"] = "interleaved" if vpp > 1 else "1f1b"
     for key in ("stage_layers", "stage_recompute"):
         per_chunk = getattr(section, key)

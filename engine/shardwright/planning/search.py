@@ -13,10 +13,9 @@ from shardwright.core.progress import Progress
 from shardwright.core.units import GIB
 from shardwright.cost import memory
 from shardwright.cost.blocks import recipe_parts
-from shardwright.cost.estimate import Estimate, from_parts
+from shardwright.cost.estimate import Estimate, from_parts, pipeline_shape
 from shardwright.cost.pipeline import pipeline_of
-from shardwright.cost.step import step_parts_s
-from shardwright.model.decoder import graph_of
+from shardwright.cost.step import Step
 from shardwright.parallel.grid import structure
 from shardwright.parallel.plans import Plans, grouped
 from shardwright.parallel.rules import rules_for
@@ -161,14 +160,12 @@ def _price_pipeline(
 ) -> tuple[Floats, Floats, Floats]:
     pp = int(plans.pp[0])
     layers = _stage_layers(job, pp, variant)
-    pipeline = pipeline_of(
-        graph_of(job), pp, variant.schedule, variant.recompute, layers, plans.stage_recompute
-    )
-    step_s = np.sum(list(step_parts_s(job, plans, pipeline, parts).values()), axis=0)
+    shape = pipeline_shape(job, pp, variant.vpp, variant.schedule, variant.recompute)
+    pipeline = pipeline_of(shape, layers, plans.stage_recompute)
+    step_s = Step(job, plans, pipeline, parts).bound_s()
     allocated_gib = np.empty(len(plans))
-    settled = pipeline.settled(plans.micro_batches)
-    for rows in grouped([settled]):
-        moments = memory.moments_of(pipeline, int(settled[rows[0]]), job.framework.torch_fsdp)
+    for order, rows in shape.settled(plans.micro_batches):
+        moments = memory.moments_of(pipeline, order, job.framework.torch_fsdp)
         allocated_gib[rows] = memory.peak_bytes(job, moments, parts[:, :, rows]) / GIB
     load = memory.load(job, allocated_gib, memory.host_gib(job, pipeline, parts))
     return step_s, allocated_gib, load

@@ -15,7 +15,13 @@ from shardwright.parallel.rules import rules_for
 from shardwright.parallel.rules.rule import Case
 from shardwright.planning.complete import full_order
 from shardwright.spec.job import Job
-from shardwright.spec.plan import MAX_CHUNKS_PER_STAGE, MAX_STAGES, Recompute, Schedule
+from shardwright.spec.plan import (
+    MAX_CHUNKS_PER_STAGE,
+    MAX_STAGES,
+    Recompute,
+    Schedule,
+    takes_chunks,
+)
 from shardwright.spec.search import Choice
 
 MAX_MICRO_BATCH = 8
@@ -296,6 +302,6 @@ def _variants(job: Job) -> tuple[Variant, ...]:
     recomputes = search.recompute or tuple(
         mode for mode in framework.recompute if mode != "selective" or not job.training.flash
     )
-    pairs = [(v, s) for v, s in product(chunks, schedules) if (v > 1) == (s == "interleaved")]
+    pairs = [(v, s) for v, s in product(chunks, schedules) if takes_chunks(s, v)]
     pairs = pairs or [(vpp, schedules[0]) for vpp in chunks[:1]]  # For a rule to refuse.
     return tuple(Variant(*pair, mode) for pair in pairs for mode in dict.fromkeys(recomputes))

@@ -9,12 +9,31 @@ from shardwright.spec.fields import AnyCase, Binary, Count, CountOrZero, Listed,
 
 CpAlgo = Literal["ring", "ulysses", "all_gather", "hybrid"]
 Recompute = Literal["none", "selective", "full"]
-Schedule = Literal["1f1b", "interleaved", "gpipe"]
+Schedule = Literal[
+    "1f1b", "interleaved", "gpipe", "interleaved_low_memory", "zero_bubble", "dualpipev"
+]
 Dimension = Literal["tp", "cp", "dp", "pp"]
 
 MAX_DEGREE = 2**22
 MAX_STAGES = 1024
 MAX_CHUNKS_PER_STAGE = 128
+
+# The fewest and the most chunks that a stage has under each schedule.
+SCHEDULE_CHUNKS: dict[Schedule, tuple[int, int]] = {
+    "1f1b": (1, 1),
+    "gpipe": (1, 1),
+    "interleaved": (2, MAX_CHUNKS_PER_STAGE),
+    "interleaved_low_memory": (2, MAX_CHUNKS_PER_STAGE),
+    "zero_bubble": (1, MAX_CHUNKS_PER_STAGE),
+    "dualpipev": (2, 2),
+}
+
+
+def takes_chunks(schedule: Schedule, vpp: Any) -> Any:
+    """For one `vpp`, or an array of them."""
+    fewest, most = SCHEDULE_CHUNKS[schedule]
+    return (fewest <= vpp) & (vpp <= most)
+
 
 # The keys that still mean something beside a hand-made mesh.
 WITH_MESH = ("micro_batch", "zero", "reshard_after_forward", "recompute")

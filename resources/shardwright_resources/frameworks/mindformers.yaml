@@ -4,7 +4,7 @@ order: [tp, cp, dp, pp]
 dimensions: [tp, pp, cp, ep, etp, sp, op]
 zero: [0, 1, 2, 3]
 cp_algos: [ring, ulysses, hybrid]
-schedules: [1f1b, interleaved, gpipe]
+schedules: [1f1b, interleaved, gpipe, interleaved_low_memory]
 features: [lora]
 rules: [pp.micro_batches, cp.divides_kv_heads, cp.flash]
 unverified:

@@ -3,7 +3,7 @@ checked: nanotron 0.4 and its main branch, by reading them and from published ru
 order: [tp, cp, dp, pp]
 dimensions: [tp, pp, sp]
 zero: [0, 1]
-schedules: [1f1b, gpipe]  # It calls gpipe afab.
+schedules: [1f1b, interleaved, gpipe, interleaved_low_memory, zero_bubble, dualpipev]
 recompute: [none, full]
 rules: [vocab.padded]
 # It has only the rules of arithmetic, so what it lacks is doubted and not refused.

@@ -4,7 +4,7 @@ order: [tp, cp, dp, pp]
 dimensions: [tp, pp, cp, ep, sp, op]
 zero: [0, 3]
 cp_algos: [all_gather, ulysses]
-schedules: [1f1b, interleaved, gpipe]
+schedules: [1f1b, interleaved, gpipe, zero_bubble, dualpipev]
 features: [fp8, lora, offload]
 rules:
   - tp.divides_kv_heads
@@ -12,6 +12,7 @@ rules:
   - pp.mtp
   - pp.micro_batches_1f1b
   - vpp.rounds
+  - vpp.zero_bubble
   - ep.tp
   - ep.op
   - op.cp

@@ -7,6 +7,7 @@ from shardwright.core.factors import divisors
 from shardwright.parallel.plans import Plans
 from shardwright.parallel.rules.rule import UNKNOWN, Case, Rule
 from shardwright.parallel.stages import default_stage_layers
+from shardwright.spec.plan import SCHEDULE_CHUNKS, takes_chunks
 
 _COUNT = "global_batch {global_batch} / (dp {dp} × micro_batch {micro_batch}) is {micro_batches}"
 _AFTER_COUNT = ("devices", "batch", "vpp.pp")
@@ -19,7 +20,7 @@ def _recomputes_too_many(c: Case, p: Plans) -> Numbers:
     broken = p.pp * p.vpp != chunks
     for pp in divisors(chunks):
         if (rows := ~broken & (p.pp == pp)).any():
-            layers = p.stage_layers or default_stage_layers(c.job, pp, chunks // pp)
+            layers = p.stage_layers or default_stage_layers(c.job, pp, chunks // pp, p.schedule)
             if any(again > held for again, held in zip(p.stage_recompute, layers, strict=False)):
                 broken |= rows
     return broken
@@ -29,6 +30,11 @@ def _uneven_stages(c: Case, p: Plans) -> Mask:
     given = len(set(p.stage_layers or ())) > 1
     uneven: Mask = given | (c.model.layers % (p.pp * p.vpp) != 0)
     return uneven
+
+
+def _chunks_needed(c: Case, p: Plans) -> dict[str, object]:
+    fewest, most = SCHEDULE_CHUNKS[p.schedule]
+    return {"needed": fewest if fewest == most else f"above {fewest - 1}"}
 
 
 def _rounds(p: Plans) -> Numbers:
@@ -55,11 +61,18 @@ RULES = (
     ),
     Rule(
         "vpp.schedule",
-        lambda c, p: (p.vpp > 1) != (p.schedule == "interleaved"),
+        lambda c, p: ~takes_chunks(p.schedule, p.vpp),
         "schedule {schedule} needs vpp {needed}, and it is {vpp}",
         ("schedule", "vpp"),
-        figures=lambda c, p: {"needed": "above 1" if p.schedule == "interleaved" else 1},
+        figures=_chunks_needed,
         after=("vpp.pp",),
+    ),
+    Rule(
+        "schedule.micro_batches",
+        lambda c, p: p.schedule == "dualpipev" and p.micro_batches < 2 * p.pp,
+        f"dualpipev needs at least 2 × pp {{pp}} micro-batches, and {_COUNT}",
+        ("global_batch", "micro_batch", "pp", "schedule"),
+        after=_AFTER_COUNT,
     ),
     Rule(
         "pp.layers",
@@ -103,7 +116,9 @@ OPTIONAL = (
     ),
     Rule(
         "vpp.rounds",
-        lambda c, p: (p.vpp > 1) & (p.micro_batches % _rounds(p) != 0),
+        lambda c, p: (
+            p.schedule != "dualpipev" and (p.vpp > 1) & (p.micro_batches % _rounds(p) != 0)
+        ),
         f"interleaving over pp {{pp}} runs the micro-batches in {{rounds}} equal rounds, "
         f"and {_COUNT}",
         ("global_batch", "micro_batch", "vpp"),
@@ -116,7 +131,13 @@ OPTIONAL = (
         "without overlap of transfers, interleaving needs pp above 2",
         ("vpp", "overlap", "pp"),
     ),
-    _too_few_passes("pp.micro_batches", "1f1b", "interleaved", "gpipe"),
+    Rule(
+        "vpp.zero_bubble",
+        lambda c, p: p.schedule == "zero_bubble" and (p.vpp == 1) & (p.pp > 1),
+        "{c.framework.name} runs zero_bubble only with vpp above 1",
+        ("vpp", "schedule"),
+    ),
+    _too_few_passes("pp.micro_batches", *SCHEDULE_CHUNKS),
     _too_few_passes("pp.micro_batches_1f1b", "1f1b"),
     Rule(
         "pp.tied",
