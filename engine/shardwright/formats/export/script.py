@@ -145,7 +145,7 @@ def _for_check(graph: Graph) -> str:
         if op.function == "concat"
     }
     return (
-        "# The rest is the self-check.\n\n# Inputs that are integers, and the dim that each indexes."
+        "# The rest is the self-check.\n\n# Integer inputs, and the dim that each indexes."
         f"\n{_table('INDICES', ranges)}\n# Dims that are others end to end."
         f"\n{_table('JOINED', joined)}"
     )
