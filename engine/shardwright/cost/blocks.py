@@ -1,23 +1,36 @@
 """The parts of each block: the sum over its operators and edges."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
-from shardwright.core.arrays import Floats
+from shardwright.core.arrays import Floats, Ints
 from shardwright.core.progress import Progress
 from shardwright.cost.edges import crossing, edge_parts
 from shardwright.cost.operators import price_operator
 from shardwright.cost.parts import Part, Parts
-from shardwright.cost.recipe import recipe
+from shardwright.cost.recipe import DOORS, recipe
 from shardwright.cost.setting import Setting
 from shardwright.cost.strategies import Sharding
 from shardwright.model.decoder import graph_of
+from shardwright.model.graph import Graph, View
 from shardwright.parallel.grid import structure
-from shardwright.parallel.plans import Plans, grouped
+from shardwright.parallel.plans import COLUMNS, Plans, grouped
 from shardwright.spec.job import Job
 
+# What the prices in each view do not depend on, with a value that is always valid.
+_IGNORED: dict[View, dict[str, int]] = {
+    "main": {"ep": 1, "etp": 1},
+    "experts": {"cp_algo_index": 0, "ulysses": 0},
+}
+_PLANS_AT_ONCE = 8_000
 
-def block_parts(setting: Setting, sharding: Sharding) -> Floats:
-    """[part, block, plan], for one repeat of each block."""
+
+def block_parts(
+    setting: Setting, sharding: Sharding, view: View | None = None, progress: Progress | None = None
+) -> Floats:
+    """[part, block, plan], for one repeat of each block: all of it, or what lies in one view."""
     graph = setting.graph
     index = {block.name: number for number, block in enumerate(graph.blocks)}
     totals = np.zeros((len(Part), len(index), len(setting.plans)))
@@ -26,18 +39,62 @@ def block_parts(setting: Setting, sharding: Sharding) -> Floats:
         for part, amount in parts.items():
             totals[part, index[block]] += amount
 
+    progress = progress or Progress()
     for name, operator in graph.operators.items():
-        add(operator.block, price_operator(setting, operator, [sharding[name]]).parts)
+        if view in (None, _view(graph, name)):
+            progress.check()
+            add(operator.block, price_operator(setting, operator, [sharding[name]]).parts)
     for edge in graph.edges:
-        add(edge.block, edge_parts(setting, edge, crossing(setting, edge, sharding)))
+        if view in (None, _view(graph, edge.source, edge.target)):
+            progress.check()
+            add(edge.block, edge_parts(setting, edge, crossing(setting, edge, sharding)))
     return totals
 
 
+def _view(graph: Graph, *names: str) -> View:
+    for name in names:
+        if graph[name].output.view == "experts" or graph[name].kind in DOORS:
+            return "experts"
+    return "main"
+
+
 def recipe_parts(job: Job, plans: Plans, progress: Progress) -> Floats:
-    """The same for any valid plans under their recipes. Each structure is walked once."""
-    totals = np.empty((len(Part), len(graph_of(job).blocks), len(plans)))
-    for rows in grouped(structure(job, plans)):
-        progress.check()
-        setting = Setting(job, plans[rows])
-        totals[:, :, rows] = block_parts(setting, recipe(setting))
+    """The same for any valid plans under their recipes.
+
+    Attention's choices multiply the experts', so the two views are priced apart, and then added.
+    """
+    if not job.model.experts or job.sharding.rules or len(plans) == 1:
+        return _by_structure(job, plans, None, progress)
+    totals = np.zeros((len(Part), len(graph_of(job).blocks), len(plans)))
+    for view, ignored in _IGNORED.items():
+        plain: dict[str, Any] = {key: np.full(len(plans), value) for key, value in ignored.items()}
+        distinct, which = _distinct(replace(plans, **plain))
+        priced = _by_structure(job, distinct, view, progress)
+        for part, block in np.argwhere(priced.any(axis=2)):
+            progress.check()
+            totals[part, block] += priced[part, block, which]
+    return totals
+
+
+def _distinct(plans: Plans) -> tuple[Plans, Ints]:
+    """The plans that differ, and which of them each plan is."""
+    key = np.zeros(len(plans), dtype=np.int64)
+    for name in COLUMNS:
+        column = getattr(plans, name).astype(np.int64)
+        if (key.max(initial=0) + 1.0) * (column.max(initial=0) + 1) > 2**62:
+            key = np.unique(key, return_inverse=True)[1]
+        key = key * (column.max(initial=0) + 1) + column
+    _, first, which = np.unique(key, return_index=True, return_inverse=True)
+    return plans[first], which
+
+
+def _by_structure(job: Job, plans: Plans, view: View | None, progress: Progress) -> Floats:
+    """The graph is walked once for all plans that have the same axes and collectives."""
+    totals, done = np.empty((len(Part), len(graph_of(job).blocks), len(plans))), 0
+    for alike in grouped(structure(job, plans)):
+        for rows in np.array_split(alike, -(-len(alike) // _PLANS_AT_ONCE)):
+            progress.report("Pricing", done, len(plans))
+            setting = Setting(job, plans[rows])
+            totals[:, :, rows] = block_parts(setting, recipe(setting), view, progress)
+            done += len(rows)
     return totals

@@ -101,27 +101,38 @@ def _stage_moments(pipeline: Pipeline, order: Order) -> Moments:
     nearest_layer = np.eye(len(place))[np.argmax(on_stage[stage] * layer, axis=1)] * present * layer
     gathered = ~layer * present + np.where(layer[site, None], 2 * running, nearest_layer)
     terms = (
-        ("weights", Part.WEIGHT_BYTES, on_stage[stage]),
-        ("gradients", Part.GRADIENT_BYTES, on_stage[stage]),
-        ("optimizer", Part.OPTIMIZER_BYTES, on_stage[stage]),
-        *kept_terms(held, dropped, full),
-        ("logits", Part.LOGIT_BYTES, held),
-        ("logits", Part.LOGIT_SCRATCH_BYTES, running),
-        *recomputed_terms(again, full),
-        ("gathered_weights", Part.RESIDENT_BYTES, on_stage[stage]),
+        *resting_terms(on_stage[stage]),
+        *held_terms(held, dropped, full),
+        *running_terms(running, again, full),
         ("gathered_weights", Part.GATHERED_WEIGHT_BYTES, gathered),
-        ("buffers", Part.GATHERED_GRADIENT_BYTES, running),
-        ("buffers", Part.SCRATCH_BYTES, running),
-        ("buffers", Part.PLACEHOLDER_BYTES, 1.0 * present),
     )
     return Moments(stage, terms)
 
 
-def held_bytes(pipeline: Pipeline, parts: Floats) -> Floats:
-    """[stage, chunk, plan]: what one micro-batch keeps until its backward pass."""
-    terms = kept_terms(pipeline.repeats, pipeline.recomputed, pipeline.recompute == "full")
-    terms.append(("logits", Part.LOGIT_BYTES, pipeline.repeats))
-    return np.asarray(sum(pipeline.total(counts, parts[part]) for _, part, counts in terms))
+def resting_terms(on_stage: Floats) -> list[Term]:
+    """What a stage holds throughout."""
+    return [
+        ("weights", Part.WEIGHT_BYTES, on_stage),
+        ("gradients", Part.GRADIENT_BYTES, on_stage),
+        ("optimizer", Part.OPTIMIZER_BYTES, on_stage),
+        ("gathered_weights", Part.RESIDENT_BYTES, on_stage),
+        ("buffers", Part.PLACEHOLDER_BYTES, 1.0 * (on_stage > 0)),
+    ]
+
+
+def held_terms(held: Floats, dropped: Floats, full: bool) -> list[Term]:
+    """What blocks keep from their forward pass to their backward pass."""
+    return [*kept_terms(held, dropped, full), ("logits", Part.LOGIT_BYTES, held)]
+
+
+def running_terms(running: Floats, again: Floats, full: bool) -> list[Term]:
+    """What a block needs while its backward pass runs."""
+    return [
+        ("logits", Part.LOGIT_SCRATCH_BYTES, running),
+        *recomputed_terms(again, full),
+        ("buffers", Part.GATHERED_GRADIENT_BYTES, running),
+        ("buffers", Part.SCRATCH_BYTES, running),
+    ]
 
 
 def workspace_bytes(job: Job) -> float:

@@ -1,5 +1,6 @@
 """Which blocks each stage runs, and which of them it runs again."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -33,21 +34,33 @@ class Shape:
 
     def settled(self, micro_batches: Ints) -> Iterator[tuple[Order, Ints | slice]]:
         """The plans that open, close and hold memory alike, with the shortest such order."""
-        counts, which = np.unique(micro_batches, return_inverse=True)
-        orders = [self.order(count).shortened() for count in counts.tolist()]
-        for order in dict.fromkeys(orders):
-            alike = np.array([other == order for other in orders])
-            yield order, slice(None) if alike.all() else np.flatnonzero(alike[which])
+        counts = set(micro_batches.tolist())
+        by_order: dict[Order, list[int]] = {}
+        for count in counts:
+            by_order.setdefault(_shortest(self, count), []).append(count)
+        for order, alike in by_order.items():
+            if len(by_order) == 1:
+                yield order, slice(None)
+            else:
+                yield order, np.flatnonzero((micro_batches[:, None] == alike).any(axis=1))
 
     def split(self, layers: Ints, again: Ints) -> "Pipeline":
         """From layers and recomputed layers per chunk: [chunk], or [chunk, plan]."""
         before, ends = _blocks_before(self.graph), np.cumsum(layers, axis=0)
         starts = (ends - layers)[self.chunks]
+
+        def first(count: Ints) -> Floats:
+            count = count[self.chunks]
+            table = np.zeros((self.pp, self.vpp, len(before), *count.shape[2:]))
+            common, *others = layer_blocks(self.graph)
+            for block in others:
+                table[:, :, block] = before[block][starts + count] - before[block][starts]
+                table[:, :, common] -= table[:, :, block]
+            table[:, :, common] += count
+            return table
+
         # A chunk recomputes its first layers, whose activations would be held longest.
-        repeats, recomputed = (
-            np.moveaxis(before[:, starts + count[self.chunks]] - before[:, starts], 0, 2)
-            for count in (layers, again * (self.recompute != "none"))
-        )
+        repeats, recomputed = first(layers), first(again * (self.recompute != "none"))
         last_stage = int(self.chunks[:, -1].argmax())
         for number, block in enumerate(self.graph.blocks):
             if block.place != "layers":
@@ -100,6 +113,17 @@ class Pipeline:
             return counts @ amount
         summed: Floats = np.einsum("...bp,bp->...p", counts, amount)
         return summed
+
+
+@lru_cache(maxsize=8192)
+def _shortest(shape: Shape, micro_batches: int) -> Order:
+    return shape.order(micro_batches).shortened()
+
+
+@lru_cache(maxsize=64)
+def layer_blocks(graph: Graph) -> list[int]:
+    """The blocks that layers are made of, the commonest first."""
+    return [block for block, _ in Counter(graph.layers).most_common()]
 
 
 @lru_cache(maxsize=64)

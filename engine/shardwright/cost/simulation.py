@@ -40,7 +40,7 @@ def end_s(order: Order, pass_s: Floats, delay_s: float) -> float:
     periods = 1 + (order.micro_batches - short.micro_batches) // order.round
     ends_s = _repeat(program, periods, durations_s, delay_s, ends_s)
     _run(program.closing, durations_s, delay_s, ends_s)
-    return max(ends_s[-len(program.closing[0]) - 1 :])
+    return max(ends_s)
 
 
 def _repeat(

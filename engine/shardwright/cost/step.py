@@ -7,7 +7,7 @@ import numpy as np
 from shardwright.core.arrays import Floats, Numbers
 from shardwright.cost.bubble import Passes
 from shardwright.cost.parts import Part, exposed_s
-from shardwright.cost.pipeline import Pipeline
+from shardwright.cost.pipeline import Pipeline, Shape
 from shardwright.parallel.plans import Plans
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Recompute
@@ -19,7 +19,7 @@ def tensor_share(job: Job, plans: Plans) -> Floats:
     return np.where(hides & plans.sp, job.constants.tp_exposed, 1.0)
 
 
-def transfer_share(job: Job, pipeline: Pipeline) -> float:
+def transfer_share(job: Job, pipeline: Pipeline | Shape) -> float:
     """Sends per pass, as exposed. Only interleaving leaves other work to do meanwhile."""
     hides = job.overlap and pipeline.vpp > 1
     return (pipeline.pp > 1) * pipeline.vpp * (job.constants.contention if hides else 1.0)

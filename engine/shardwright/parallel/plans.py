@@ -56,7 +56,9 @@ class Plans:
             stage_recompute=plan.stage_recompute,
         )
 
-    def plan(self, row: int, stage_layers: tuple[int, ...]) -> Plan:
+    def plan(
+        self, row: int, stage_layers: tuple[int, ...], again: tuple[int, ...] | None = None
+    ) -> Plan:
         values = {key: getattr(self, key)[row].item() for key in COLUMNS}
         return Plan(
             cp_algo=CP_ALGOS[values.pop("cp_algo_index")],
@@ -65,7 +67,7 @@ class Plans:
             schedule=self.schedule,
             order=self.order,
             stage_layers=stage_layers,
-            stage_recompute=self.stage_recompute,
+            stage_recompute=again or self.stage_recompute,
             **values,
         )
 

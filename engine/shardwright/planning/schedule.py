@@ -7,9 +7,9 @@ import numpy as np
 
 from shardwright.core.arrays import Floats, Ints
 from shardwright.core.units import GIB
-from shardwright.cost import memory
 from shardwright.cost.blocks import block_parts
 from shardwright.cost.estimate import from_parts, plan_pipeline
+from shardwright.cost.peaks import BlockBytes
 from shardwright.cost.recipe import recipe
 from shardwright.cost.schedules import HOLDS, Order, Pass, events_of
 from shardwright.cost.setting import Setting
@@ -58,7 +58,9 @@ def pipeline_timeline(job: Job, plan: Plan, sharding: Sharding | None = None) ->
     stage, chunk, kind = events.stage[rows], events.chunk[rows], events.kind[rows]
     durations_s = pass_s[kind, chunk]
 
-    held_gib = pipeline.in_model_order(memory.held_bytes(pipeline, parts)[..., 0]) / GIB
+    held_gib = (
+        pipeline.in_model_order(BlockBytes.of(plan.recompute, parts).held(pipeline)[..., 0]) / GIB
+    )
     change_gib = HOLDS[kind] * held_gib[chunk]
     after_gib = np.cumsum(change_gib)  # Each stage ends the step holding nothing.
     during_gib = after_gib - np.minimum(change_gib, 0)

@@ -60,6 +60,8 @@ class Framework(Section):
     even_stages: bool = True
     # It has no setting for the split, and gives each stage layers until it passes its share.
     fills_stages: bool = False
+    # Whether recompute can stop at some layers: at one count for all chunks, or a count for each.
+    partial_recompute: Literal["no", "uniform", "per_chunk"] = "no"
     # Under zero 3 with a pipeline, weights stay gathered for the whole step.
     pipeline_keeps_weights: bool = False
 

@@ -5,6 +5,7 @@ dimensions: [tp, pp, cp, ep, etp, sp, op]
 zero: [0, 1, 2, 3]
 cp_algos: [ring, ulysses, all_gather, hybrid]
 schedules: [1f1b, interleaved, gpipe, interleaved_low_memory, zero_bubble, dualpipev]
+partial_recompute: per_chunk
 features: [fp8, lora, offload]
 rules: [vocab.padded]
 overlap: true

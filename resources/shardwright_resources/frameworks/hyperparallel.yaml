@@ -5,6 +5,7 @@ dimensions: [tp, pp, cp, ep, etp, sp, op]
 zero: [0, 1, 2, 3]
 cp_algos: [ring, ulysses, hybrid]
 schedules: [1f1b, interleaved, gpipe, interleaved_low_memory]
+partial_recompute: per_chunk
 rules:
   - tp.power_of_two
   - op.power_of_two

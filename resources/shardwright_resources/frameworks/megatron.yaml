@@ -6,6 +6,7 @@ dimensions: [tp, pp, cp, ep, etp, sp, op]
 zero: [0, 1, 2, 3]  # 2 and 3 are Megatron-FSDP.
 cp_algos: [ring, ulysses, all_gather, hybrid]
 schedules: [1f1b, interleaved]
+partial_recompute: uniform  # --recompute-method block
 features: [fp8, offload]
 rules:
   - tp.matches_kv_heads
