@@ -7,8 +7,12 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from jobs import planned
+from shardwright.core.progress import Progress
+from shardwright.formats.job_file import load_job
+from shardwright.planning.choose import valid_plan
 from shardwright.planning.shard import as_is
 from shardwright_app.figures.catalog import VIEWS
+from shardwright_app.figures.needs import completed
 from shardwright_app.figures.subject import Subject
 from shardwright_app.figures.theme import LIGHT
 
@@ -25,13 +29,32 @@ JOBS = {
     "deep": (_on(2048), {"tp": 8, "pp": 64, "sp": True}),
     "million": (_on(2**17), {"tp": 8, "pp": 4, "sp": True}),
 }
+# Quick to search, at any size.
+_SMALL = {
+    "search": {"cp": 1, "vpp": 1, "zero": 1, "micro_batch": 1, "pp": [1, 2], "tp": [1, 2, 4]},
+    "training.global_batch": 16,
+    "training.tokens": 10**11,
+}
 
 
 @cache
 def subject_of(name):
-    overrides, plan = JOBS[name]
-    job, whole = planned(overrides, **plan)
+    if name == "own":
+        job, whole = valid_plan(load_job("own-graph"), None, Progress())
+    elif name == "small":
+        job, whole = planned(_SMALL, tp=2, pp=2, sp=True, zero=1)
+    else:
+        overrides, plan = JOBS[name]
+        job, whole = planned(overrides, **plan)
     return Subject(job, as_is(job, whole))
+
+
+@cache
+def supplied_for(view, name, selection=None):
+    subject = subject_of(name)
+    if view == "compare":
+        return replace(subject, other=subject_of("experts" if name == "dense" else "dense"))
+    return completed(subject, VIEWS[view].needs, selection, Progress())
 
 
 def with_description(subject, **changes):
@@ -39,11 +62,13 @@ def with_description(subject, **changes):
     return replace(subject, sharded=replace(subject.sharded, description=description))
 
 
-def shown(view, subject, size=(900, 400), dpi=100):
+def shown(view, subject, size=(900, 400), dpi=100, selection=None):
     figure = Figure((size[0] / 100, size[1] / 100), dpi=dpi)
     FigureCanvasAgg(figure)
     made = VIEWS[view](figure, LIGHT)
-    made.show(subject_of(subject) if isinstance(subject, str) else subject)
+    made.show(supplied_for(view, subject) if isinstance(subject, str) else subject)
+    if selection:
+        made.select(selection)
     return made
 
 

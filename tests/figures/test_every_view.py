@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
 
-from figures.subjects import JOBS, shown, subject_of, texts
+from figures.subjects import JOBS, shown, subject_of, supplied_for, texts
 from shardwright.core.errors import InputError
-from shardwright_app.figures.catalog import render
+from shardwright_app.figures.catalog import VIEWS, render
 from shardwright_app.figures.sheet import Box
 from shardwright_app.figures.subject import Selection
 from shardwright_app.figures.theme import DARK, LIGHT
@@ -29,21 +29,36 @@ def selection_pixels(view):
     return (image == np.round(np.multiply(to_rgb(LIGHT.selection), 255))).all(axis=2).sum()
 
 
-@pytest.mark.parametrize("job", JOBS)
-@pytest.mark.parametrize("name", ["graph", "mesh", "memory"])
+_OF_A_PLAN = ("graph", "mesh", "memory", "time", "pipeline", "compare")
+_CASES = [
+    *((name, job) for name in _OF_A_PLAN for job in (*JOBS, "own")),
+    *((name, job) for name in ("plans", "scaling") for job in ("small", "own")),
+    ("departures", "own"),
+]
+
+
+@pytest.mark.parametrize(("name", "job"), _CASES)
 def test_no_label_overlaps_or_is_cut(name, job):
     view = shown(name, job)
     assert_legible(view)
     # A block's list of collectives may run on; its tooltip has all of them.
-    assert not [text for text in texts(view) if text.endswith("…") and " operators " not in text]
+    cut = [text for text in texts(view) if text.endswith("…") and " operators " not in text]
+    assert not cut or name in ("compare", "scaling")  # These quote lists and refusals.
 
 
-@pytest.mark.parametrize("name", ["graph", "mesh", "memory"])
+@pytest.mark.parametrize("name", VIEWS)
+def test_a_view_without_what_it_needs_says_so(name):
+    view = shown(name, subject_of("small"), size=(10, 10))
+    assert texts(view)
+    assert view.hit(3, 3) is None
+
+
+@pytest.mark.parametrize("name", ["mesh", "pipeline"])
 @pytest.mark.parametrize(
     ("suffix", "start"), [(".png", b"\x89PNG"), (".svg", b"<?xml"), (".pdf", b"%PDF")]
 )
 def test_formats(name, suffix, start):
-    file = render(name, subject_of("dense"), suffix, DARK)
+    file = render(name, supplied_for(name, "small"), suffix, DARK)
     assert file.startswith(start)
     assert len(file) > 10_000  # An empty figure is smaller.
 
@@ -62,7 +77,15 @@ def test_an_unknown_view_or_format_is_bad_input(name, suffix):
         ("graph", Selection("edge", ("decoder.up_weight", "decoder.up", 1))),
         ("mesh", Selection("device", 9)),
         ("mesh", Selection("stage", 1)),
+        ("mesh", Selection("item", (0, "weights"))),
         ("memory", Selection("stage", 1)),
+        ("memory", Selection("device", 255)),
+        ("memory", Selection("operator", "head.loss")),
+        ("time", Selection("part", "forward")),
+        ("time", Selection("operator", "decoder.up")),
+        ("pipeline", Selection("micro_batch", 2)),
+        ("pipeline", Selection("device", 255)),
+        ("compare", Selection("part", "forward")),
     ],
 )
 def test_only_a_selection_has_the_selection_colour(name, selection):

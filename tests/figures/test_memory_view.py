@@ -16,7 +16,9 @@ def test_bars_are_to_scale_and_can_be_hit(job):
         assert plot.y < min(top, capacity)
         assert plot.bottom - top == pytest.approx(stage.reserved_gib * per_gib)
         assert bar["weights"].height == pytest.approx(stage.memory_gib["weights"] * per_gib)
-        assert view.hit(*pixels(view, *bar["weights"].centre)) == Selection("stage", index)
+        item = Selection("item", (index, "weights"))
+        assert view.hit(*pixels(view, *bar["weights"].centre)) == item
+        assert view.hit(*pixels(view, bar["weights"].centre[0], plot.bottom + 8)).key == index
 
 
 @pytest.mark.parametrize(("job", "word"), [("dense", "Fits"), ("one device", "Does not fit")])
@@ -32,3 +34,11 @@ def test_the_key_follows_the_selected_stage():
     view.select(Selection("stage", 3))
     stage = view.subject.sharded.estimate.stages[3]
     assert {"Stage 3", f"{stage.allocated_gib:.1f}"} <= set(texts(view))
+
+
+def test_an_item_opens_into_its_terms():
+    view = shown("memory", "dense")
+    view.select(Selection("item", (1, "weights")))
+    layers = view.subject.sharded.estimate.stages[1].layers
+    assert "decoder, weight" in texts(view)
+    assert any(text.startswith(f"{layers} × ") for text in texts(view))

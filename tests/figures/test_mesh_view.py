@@ -59,3 +59,19 @@ def test_a_click_on_a_dimension_colours_by_it():
     title = next(box for text, box in view.sheet().texts if text.startswith("pp 4"))
     assert view.activate(view.hit(*pixels(view, *title.centre)))
     assert view.along.name == "pp"
+
+
+def test_a_group_runs_along_several_dimensions():
+    view = shown("mesh", "dense", selection=Selection("device", 37))
+    assert view.activate(Selection("group", "pp"))
+    expected = [first + 64 * stage for stage in range(4) for first in range(36, 40)]
+    assert view.marked(np.arange(256)).tolist() == expected
+    view.activate(Selection("group", "pp"))
+    assert view.marked(np.arange(256)).tolist() == expected[:4]
+
+
+def test_each_axis_of_a_hand_made_mesh_has_its_own_colour():
+    view = shown("mesh", "own")
+    view.set_option("colour", "x")
+    assert view.along.name == "x"
+    assert len({view.palette.dimension(axis) for axis in ("x", "y", "unknown")}) == 3

@@ -45,6 +45,16 @@ class Camera:
         window = self.window
         return self.x + (x - window.x) / self.scale, self.y + (y - window.y) / self.scale
 
+    def margins(self, size: Point) -> list[Box]:
+        """All of a sheet of this size but the window."""
+        window, (width, height) = self.window, size
+        return [
+            Box(0, 0, width, window.y),
+            Box(0, 0, window.x, height),
+            Box(window.right, 0, width, height),
+            Box(0, window.bottom, width, height),
+        ]
+
     def zoom(self, x: float, y: float, factor: float) -> None:
         anchor = self.under(x, y)
         self.scale = min(max(self.scale * factor, self.least), self.most)

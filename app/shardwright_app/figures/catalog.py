@@ -16,7 +16,7 @@ from shardwright_app.figures.pipeline import PipelineView
 from shardwright_app.figures.plans import PlansView
 from shardwright_app.figures.scaling import ScalingView
 from shardwright_app.figures.sheet import PIXELS_PER_INCH
-from shardwright_app.figures.subject import Subject
+from shardwright_app.figures.subject import Selection, Subject
 from shardwright_app.figures.tensor import TensorView
 from shardwright_app.figures.theme import LIGHT, Theme
 from shardwright_app.figures.timing import TimeView
@@ -44,7 +44,14 @@ _MOST_PIXELS = 16e6
 _LONGEST_SIDE_PX = 60_000  # Agg stops at 65,536.
 
 
-def render(view: str, subject: Subject, suffix: str, theme: Theme = LIGHT) -> bytes:
+def render(
+    view: str,
+    subject: Subject,
+    suffix: str,
+    theme: Theme = LIGHT,
+    selection: Selection | None = None,
+    options: Mapping[str, str] | None = None,
+) -> bytes:
     """A still picture, at a size at which all of it can be read."""
     if view not in VIEWS:
         raise InputError(f"there is no view {view}; {suggestion(view, VIEWS)}")
@@ -53,6 +60,9 @@ def render(view: str, subject: Subject, suffix: str, theme: Theme = LIGHT) -> by
     figure, file = Figure(), BytesIO()
     shown = VIEWS[view](figure, theme)
     shown.show(subject)
+    shown.select(selection)
+    for name, value in (options or {}).items():
+        shown.set_option(name, value)
     width, height = shown.spread()
     figure.set_size_inches(width / PIXELS_PER_INCH, height / PIXELS_PER_INCH)
     sharpness = 2 if 4 * width * height <= _MOST_PIXELS else 1

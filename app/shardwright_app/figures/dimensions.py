@@ -44,6 +44,10 @@ class Dimension:
     def group(self, rank: int) -> Mesh:
         return self.mesh.group(rank, self.axes)
 
+    def joins(self, other: "Dimension") -> bool:
+        """Whether one group can run along both: the experts' view does not mix with the other."""
+        return other.link.degree > 1 and set(other.axes) <= set(self.mesh.names)
+
     @cached_property
     def run(self) -> int:
         """How many consecutive ranks have the same coordinate."""

@@ -2,15 +2,17 @@
 
 from matplotlib.figure import Figure
 
-from shardwright.core.units import format_bytes, format_time
 from shardwright.model.graph import Kind
 from shardwright.planning.description import ShardedEdge, ShardedOperator
 from shardwright_app.figures.camera import Camera
 from shardwright_app.figures.diagram import cards, tooltips
+from shardwright_app.figures.diagram.atlas import Atlas
 from shardwright_app.figures.diagram.blocks import Diagram
-from shardwright_app.figures.diagram.painter import Painter, heat_colour
-from shardwright_app.figures.diagram.scene import Scene, page_size
+from shardwright_app.figures.diagram.legend import legend_entries
+from shardwright_app.figures.diagram.painter import Painter
+from shardwright_app.figures.diagram.scene import HEADER, Scene, page_size
 from shardwright_app.figures.lettering import Line, Run, width_of
+from shardwright_app.figures.needs import missing
 from shardwright_app.figures.sheet import Box, Point, Sheet
 from shardwright_app.figures.subject import Selection, Subject
 from shardwright_app.figures.theme import Theme
@@ -25,6 +27,7 @@ _TITLE = 34.0
 _ZOOMS = (2.2, cards.FULL_ZOOM, 1.7, 1.55, 1.4, 1.3, 1.2, 1.1, 1.0, 0.95, 0.9, 0.86)
 _SCROLLING_ZOOM = 0.95
 _FOLDED_ZOOM = 1.2
+_MOST_IN_SIGHT = 600
 _STILL_ZOOM = 2.1
 # A still picture takes the first of these widths that leaves it no taller than wide.
 _STILL_WRAPS = (980.0, 1400.0)
@@ -32,6 +35,7 @@ _STILL_WRAPS = (980.0, 1400.0)
 
 class GraphView(View):
     title = "Graph"
+    needs = ("atlas",)
     options = (
         Option("backward", "Backward", True),
         Option("parameters", "Weights", True),
@@ -50,20 +54,23 @@ class GraphView(View):
         self._hottest = 0.0
         self._legend: list[list[Line]] = []
         self._wrap = 0.0
-        self._still = False
+        self._still = self._waiting = False
+        self._atlas: Atlas | None = None
 
     def prepare(self, subject: Subject) -> None:
         description, values = subject.sharded.description, self.values
         named = {operator.name: operator for operator in description.operators}
-        writer = cards.Writer(description, self.theme, bool(values["backward"]))
+        if subject.atlas and subject.atlas.description is description:
+            self._atlas = subject.atlas
+        elif self._atlas is None or self._atlas.description is not description:
+            self._atlas = Atlas(subject)
         before = [diagram.block.name for diagram in self._diagrams]
-        self._diagrams = [
-            Diagram(block, named, description.edges, writer, bool(values["parameters"]))
-            for block in description.blocks
-        ]
+        shown = bool(values["backward"]), bool(values["parameters"])
+        self._diagrams = self._atlas.diagrams(self.theme, *shown)
         if before != [block.name for block in description.blocks]:
             main = max(self._diagrams, key=lambda d: d.block.repeats * len(d.members))
             self._opened, self.camera.moved = {main.block.name}, False
+        self._waiting = bool(missing(self.needs, subject))
         self._operators = {Selection("operator", name): op for name, op in named.items()}
         self._edges = {cards.edge_selection(edge): edge for edge in description.edges}
         self._departures = {Selection("operator", name) for name in subject.sharded.departures}
@@ -72,6 +79,9 @@ class GraphView(View):
         self._heat = {key: amount / self._hottest for key, amount in amounts.items() if amount}
 
     def arrange(self, subject: Subject) -> None:
+        if self._waiting:
+            self.scene = Scene((), (), 1, 1)
+            return
         width, height = self.size
         self._legend = self._legend_rows(subject, width)
         top = _TITLE * self._still
@@ -105,7 +115,10 @@ class GraphView(View):
         return width * _STILL_ZOOM, height * _STILL_ZOOM + _TITLE + self._legend_height
 
     def paint(self, sheet: Sheet, subject: Subject) -> None:
-        theme, window, (width, height) = self.theme, self.camera.window, self.size
+        if self._waiting:
+            self.say(sheet, f"Laying out {len(self._operators):,} operators…")
+            return
+        theme, window, (width, height) = self.palette, self.camera.window, self.size
         painter = Painter(sheet, self.camera, theme, self._marked(), self._departures, self._heat)
         painter.scene(self.scene)
         margins = [Box(0, 0, width, window.y), Box(0, window.bottom, width, height)]
@@ -124,6 +137,14 @@ class GraphView(View):
         if not self.camera.window.contains(x, y):
             return None
         return self.scene.at(*self.camera.under(x, y), reach=5 / self.camera.scale)
+
+    def outline(self, selection: Selection) -> Box | None:
+        frames = (f for d, f in self.scene.frames if selection == Selection("block", d.block.name))
+        frame = next(frames, None)
+        box = (
+            frame._replace(height=HEADER) if frame else self.scene.locate(self._drawn_as(selection))
+        )
+        return box and self.camera.box(box).grown(0 if box.width else 5)
 
     def activate(self, selection: Selection) -> bool:
         if selection.kind != "block" or not self.subject:
@@ -163,6 +184,11 @@ class GraphView(View):
         return len(self._legend) * _LEGEND_ROW + 4
 
     def _first_zoom(self, window: Box) -> float:
+        if (
+            sum(len(d.members) for d in self._diagrams if d.block.name in self._opened)
+            > _MOST_IN_SIGHT
+        ):
+            return _SCROLLING_ZOOM
         for scale in _ZOOMS if self._opened else (_FOLDED_ZOOM,):
             width, height = page_size(self._diagrams, self._opened, window.width / scale)
             if width * scale <= window.width + 1 and height * scale <= window.height:
@@ -216,7 +242,10 @@ class GraphView(View):
     def _legend_rows(self, subject: Subject, width: float) -> list[list[Line]]:
         rows: list[list[Line]] = [[]]
         used = 0.0
-        for entry in self._legend_entries(subject):
+        description, departs = subject.sharded.description, bool(self._departures)
+        for entry in legend_entries(
+            description, self.theme, self.values, departs, self._hottest, self._still
+        ):
             needed = width_of(entry, _LEGEND_SIZE) + _LEGEND_GAP
             if rows[-1] and used + needed > width - 4:
                 rows.append([])
@@ -227,28 +256,3 @@ class GraphView(View):
         if not self._still and used + width_of(hint, _LEGEND_SIZE) < width - 20:
             rows[-1].append(hint)
         return rows
-
-    def _legend_entries(self, subject: Subject) -> list[Line]:
-        theme, description = self.theme, subject.sharded.description
-        owners: list[ShardedOperator | ShardedEdge] = [*description.operators, *description.edges]
-        used = {t.collective for owner in owners for t in owner.forward + owner.backward}
-        terms = [(cards.FORWARD, "forward")]
-        terms += [(cards.BACKWARD, "backward")] * bool(self.values["backward"])
-        terms += [(s, cards.long_name(c)) for c, s in cards.SHORT_NAMES.items() if c in used]
-        terms += [(cards.DEPARTURE, "departs from the recipe")] * bool(self._departures)
-        if any("+" in operator.output for operator in description.operators):
-            terms.append(("+", "partial sum"))
-        if not self._still:
-            terms += [("W", "weight")] * bool(self.values["parameters"])
-            terms += [(word, "throughout") for word in cards.common_splits(description)]
-        entries: list[Line] = [
-            (Run(sign, theme.text, True), Run(f" {meaning}", theme.muted))
-            for sign, meaning in terms
-        ]
-        if self._heat:
-            timed = self.values["heat"] == "time"
-            most = format_time(self._hottest) if timed else format_bytes(self._hottest)
-            ramp = (Run("█", heat_colour(theme, step / 4)) for step in range(1, 5))
-            entries.append((Run("0 ", theme.muted), *ramp, Run(f" {most}", theme.muted)))
-        note = "Shapes and bytes received are per device, for one layer and one micro-batch"
-        return [*entries, (Run(note if self._still else "per device", theme.muted),)]

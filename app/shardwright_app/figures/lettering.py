@@ -1,7 +1,9 @@
 """Text as cached outlines: far faster than `Text`, and never read as mathematics."""
 
+import re
 from functools import cache, lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import NamedTuple, TypeAlias
 
 import matplotlib
@@ -14,9 +16,14 @@ from shardwright.core.arrays import Floats
 # Vertices, and Matplotlib's path codes.
 Outline: TypeAlias = tuple[Floats, NDArray[np.uint8]]
 
+# A font holds one glyph at a time, and a worker may be measuring while the window draws.
+_LOADING = Lock()
 _EM = 256
 # DejaVu is the one font that is always there, and it runs wide.
 _CONDENSED = 0.92
+_WIDE_FONTS = re.compile(
+    "CJK|Source Han|Fallback|WenQuanYi|YaHei|Yu Gothic|Malgun|PingFang|Hiragino Sans|Arial Unicode"
+)
 
 
 class Run(NamedTuple):
@@ -37,10 +44,26 @@ def _font(bold: bool) -> FT2Font:
 
 
 @cache
+def _fallbacks() -> tuple[FT2Font, ...]:
+    """Installed fonts with Chinese, Japanese or Korean; looked for only once a name needs one."""
+    from matplotlib.font_manager import fontManager
+
+    paths = {entry.name: entry.fname for entry in fontManager.ttflist if entry.weight == 400}
+    found = sorted(path for name, path in paths.items() if _WIDE_FONTS.search(name))
+    fonts = [FT2Font(path) for path in found[:8] if Path(path).is_file()]
+    for font in fonts:
+        font.set_size(_EM, 72)
+    return tuple(fonts)
+
+
+@cache
 def _glyph(character: str, bold: bool) -> tuple[Outline, float]:
     font, code = _font(bold), ord(" " if character.isspace() else character)
-    glyph = font.load_char(code if font.get_char_index(code) else ord("□"))
-    vertices, codes = font.get_path()
+    if not font.get_char_index(code):
+        font = next((other for other in _fallbacks() if other.get_char_index(code)), font)
+    with _LOADING:
+        glyph = font.load_char(code if font.get_char_index(code) else ord("□"))
+        vertices, codes = font.get_path()
     scaled = np.reshape(vertices, (-1, 2)) * (_CONDENSED / _EM, -1 / _EM)
     advance = glyph.linearHoriAdvance / 2**16 * _CONDENSED / _EM
     return (scaled, np.asarray(codes, dtype=np.uint8)), advance
@@ -65,6 +88,16 @@ def advance(text: str, bold: bool = False) -> float:
 
 def width_of(line: Line, size: float) -> float:
     return size * sum(advance(run.text, run.bold) for run in line)
+
+
+def wrapped(text: str, size: float, room: float) -> list[str]:
+    lines: list[str] = []
+    for word in text.split(" "):
+        if lines and size * advance(f"{lines[-1]} {word}") <= room:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(word)
+    return lines
 
 
 def shortened(line: Line, size: float, room: float) -> Line:

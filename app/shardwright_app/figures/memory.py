@@ -4,24 +4,23 @@ from math import floor
 
 from matplotlib.ticker import MaxNLocator
 
+from shardwright.core.units import format_bytes
 from shardwright.cost.estimate import Estimate, Stage
 from shardwright.cost.memory import limits_gib, verdict
 from shardwright_app.figures.camera import Camera
+from shardwright_app.figures.ledger import Entry, paint_ledger
 from shardwright_app.figures.lettering import Line, Run, width_of
 from shardwright_app.figures.sheet import Box, Depth, Sheet
+from shardwright_app.figures.stages import marked_stages
 from shardwright_app.figures.subject import Selection, Subject
 from shardwright_app.figures.view import View
-from shardwright_app.figures.wording import counted, plan_line
+from shardwright_app.figures.wording import counted, gib, plan_line, spaced
 
 _RESERVE = "allocator's reserve"
 _LEFT, _TOP, _BOTTOM = 58.0, 62.0, 38.0
 _LIMITS, _PANEL = 108.0, 204.0
 _WIDEST_BAR = 190.0
 _TEXT = 10.5
-
-
-def gib(size_gib: float) -> str:
-    return f"{size_gib:,.{2 if size_gib < 1 else 1 if size_gib < 1000 else 0}f}"
 
 
 def items_gib(stage: Stage) -> dict[str, float]:
@@ -34,6 +33,7 @@ class MemoryView(View):
     """The camera runs along the stages, one unit to each; heights always fit."""
 
     title = "Memory"
+    needs = ("breakdown",)
 
     def arrange(self, subject: Subject) -> None:
         width, height = self.size
@@ -68,8 +68,9 @@ class MemoryView(View):
         for y in heights:
             colour = self.theme.line if y == heights[0] else self.theme.panel
             sheet.line([(plot.x, y), (plot.right, y)], colour)
+        marked = marked_stages(subject, self.selection)
         for index in shown:
-            self._paint_bar(sheet, subject, index)
+            self._paint_bar(sheet, subject, index, index in marked)
         self._paint_stage_labels(sheet, estimate, shown)
 
         sides = [Box(0, 0, plot.x - 6, height), Box(plot.right + 4, 0, width, height)]
@@ -82,33 +83,50 @@ class MemoryView(View):
         self._paint_heading(sheet, subject)
         self._paint_panel(sheet, estimate)
 
-    def pick(self, x: float, y: float) -> Selection | None:
-        plot = self.camera.window
-        if not plot._replace(height=plot.height + _BOTTOM).contains(x, y):
-            return None
-        selection = Selection("stage", floor(self.camera.under(x, y)[0]))
-        return selection if self._index(selection) is not None else None
-
     def describe(self, selection: Selection) -> str:
         if not self.subject or (index := self._index(selection)) is None:
             return ""
         stage = self.subject.sharded.estimate.stages[index]
+        if item := self._item(selection):
+            terms = (f"{term.name}: {term.amount}" for term in self._terms(index, item))
+            return "\n".join([f"Stage {index}, {item}: {gib(items_gib(stage)[item])} GiB", *terms])
+        if selection.kind != "stage":
+            return ""
         items = (f"{name}: {gib(size)} GiB" for name, size in items_gib(stage).items() if size)
         totals = f"{gib(stage.allocated_gib)} GiB allocated, {gib(stage.reserved_gib)} GiB reserved"
         return "\n".join([_stage_title(index, stage), *items, totals])
 
     def _index(self, selection: Selection | None) -> int | None:
-        if self.subject and selection and selection.kind == "stage":
-            index, count = selection.key, len(self.subject.sharded.estimate.stages)
-            return index if isinstance(index, int) and 0 <= index < count else None
+        return next(iter(marked_stages(self.subject, selection)), None) if self.subject else None
+
+    def _item(self, selection: Selection | None) -> str | None:
+        match selection:
+            case Selection("item", (_, str(name))) if self.subject:
+                known = items_gib(self.subject.sharded.estimate.stages[0])
+                return spaced(name) if spaced(name) in known else None
         return None
+
+    def _terms(self, index: int, item: str) -> list[Entry]:
+        if item == _RESERVE:
+            return [Entry("cached and fragmented blocks", muted=True)]
+        if not (self.subject and self.subject.breakdown):
+            return [Entry("working out its terms…", muted=True)]
+        terms = self.subject.breakdown.terms.get((index, item.replace(" ", "_")), ())
+        return [
+            Entry(
+                f"{term.block}, {term.what}",
+                f"{term.count:,.6g} × " * (term.count != 1) + format_bytes(term.each_bytes),
+                term.size_bytes / terms[0].size_bytes,
+            )
+            for term in terms
+        ] or [Entry("none on this stage", muted=True)]
 
     def _colours(self, stage: Stage) -> dict[str, str]:
         series, names = self.theme.series, items_gib(stage)
         colours = {name: series[index % len(series)] for index, name in enumerate(names)}
         return colours | {_RESERVE: self.theme.panel}
 
-    def _paint_bar(self, sheet: Sheet, subject: Subject, index: int) -> None:
+    def _paint_bar(self, sheet: Sheet, subject: Subject, index: int, marked: bool) -> None:
         estimate = subject.sharded.estimate
         theme, stage, boxes = self.theme, estimate.stages[index], self.bar(estimate, index)
         colours, sizes_gib = self._colours(stage), items_gib(stage)
@@ -119,10 +137,19 @@ class MemoryView(View):
             if (line := next(fitting, None)) and all(abs(y - limit) > 6 for limit in limits):
                 sheet.text(top.centre[0], y, line, _TEXT, align=0.5)
 
-        top = boxes[_RESERVE]
+        top, plot = boxes[_RESERVE], self.camera.window
+
+        def target(box: Box, selection: Selection) -> None:
+            left, right = max(box.x, plot.x), min(box.right, plot.right)
+            sheet.targets.append((box._replace(x=left, width=right - left), selection))
+
+        column = Box(self.camera.point(index, 0)[0], plot.y, self.camera.scale, plot.height)
+        target(column._replace(height=plot.height + _BOTTOM - 4), Selection("stage", index))
         for name, box in boxes.items():
             stroke = theme.line if name == _RESERVE and box.width > 4 else None
             sheet.box(box, colours[name], stroke, weight=0.7)
+            if box.height:
+                target(box, _item_selection(index, name))
             if box.height >= _TEXT + 2:
                 ink, amount = theme.ink_on(colours[name]), gib(sizes_gib[name])
                 options: list[Line] = [(Run(t, ink),) for t in (f"{name} {amount}", amount)]
@@ -134,7 +161,9 @@ class MemoryView(View):
         for limit in reversed(limits):
             y = limit - 8 if abs(y - limit) <= 6 else y
         write(y, [(total,)], self.camera.scale - 3)
-        if index == self._index(self.selection):
+        if marked and (item := self._item(self.selection)):
+            sheet.ring(boxes[item], theme.selection, 0)
+        elif marked:
             whole = top._replace(height=self.camera.window.bottom - top.y).grown(1)
             sheet.box(whole, None, theme.selection, weight=2.5, depth=Depth.MARKS)
 
@@ -194,21 +223,41 @@ class MemoryView(View):
             index = max(range(len(stages)), key=lambda index: stages[index].allocated_gib)
             ink, note = theme.text, " (fullest)" * (len(stages) > 1)
         stage, x, right = stages[index], width - _PANEL + 16, width - 12
+        item = self._item(self.selection) if not note else None
         sheet.text(x, _TOP, (Run(f"Stage {index}{note}", ink, True),), 11.5)
         sheet.text(right, _TOP, (Run("GiB", theme.muted),), _TEXT, align=1)
         used = {name for each in stages for name, size in items_gib(each).items() if size > 0}
         rows = [(name, size) for name, size in reversed(items_gib(stage).items()) if name in used]
         rows += [("allocated", stage.allocated_gib), ("reserved", stage.reserved_gib)]
         pitch, colours = min((height - _TOP - 12) / len(rows), 21), self._colours(stage)
+        if item:
+            # The terms take what room they need, and the key gives way.
+            terms = self._terms(index, item)
+            room = height - _TOP - 46 - 19 * min(len(terms), 5)
+            if room < 14 * len(rows):
+                rows = [row for row in rows if row[0] in colours][: max(int(room // 14), 0)]
+            pitch = min(room / max(len(rows), 1), 21)
+            top, left = _TOP + len(rows) * pitch + 14, x - _LIMITS + 4
+            area, title = Box(left, top, right + 4 - left, height - top), Entry(item, "per device")
+            paint_ledger(sheet, theme, area, title, terms, colours[item])
         for number, (name, size_gib) in enumerate(rows, start=1):
             y, total = round(_TOP + number * pitch), name not in colours
             if not total:
+                row = Box(x - 4, y - pitch / 2, right - x + 8, pitch)
+                sheet.targets.append((row, _item_selection(index, name)))
+                if name == item:
+                    sheet.ring(row, theme.selection)
                 stroke = theme.line if name == _RESERVE else None
                 sheet.box(Box(x, y - 5, 11, 11), colours[name], stroke, radius=2, weight=0.7)
             elif name == "allocated":
                 sheet.line([(x, y - pitch // 2 - 0.5), (right, y - pitch // 2 - 0.5)], theme.border)
             sheet.text(x + 17, y, (Run(name, theme.text, total),), _TEXT)
             sheet.text(right, y, (Run(gib(size_gib), theme.text, total),), _TEXT, align=1)
+
+
+def _item_selection(stage: int, name: str) -> Selection:
+    """By the estimate's own name for it."""
+    return Selection("item", (stage, name.replace(" ", "_")))
 
 
 def _axis_gib(estimate: Estimate) -> float:

@@ -1,5 +1,7 @@
 """The Mesh view: devices inside their nodes, shaded and numbered along one dimension."""
 
+from itertools import combinations
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -8,12 +10,14 @@ from shardwright_app.figures import racks
 from shardwright_app.figures.camera import Camera
 from shardwright_app.figures.dimensions import NAMES, Dimension, dimensions_of
 from shardwright_app.figures.lettering import Run, advance
+from shardwright_app.figures.mesh_panel import paint_dimensions
 from shardwright_app.figures.racks import Racks
 from shardwright_app.figures.sheet import Box, Depth, Point, Sheet
+from shardwright_app.figures.stages import marked_stages
 from shardwright_app.figures.subject import Selection, Subject
 from shardwright_app.figures.theme import Theme, mix
 from shardwright_app.figures.view import Option, View
-from shardwright_app.figures.wording import counted
+from shardwright_app.figures.wording import axes_line, counted
 
 _PANEL = 250.0
 _TOP = 46.0
@@ -26,7 +30,10 @@ _MOST_NUMBERS = 2600
 
 class MeshView(View):
     title = "Mesh"
-    options = (Option("colour", "Colour by", "auto", ("auto", *NAMES)),)
+    options = (
+        Option("colour", "Colour by", "auto", ("auto", *NAMES)),
+        Option("also", "Group also along", "none", ("none",)),
+    )
 
     def __init__(self, figure: Figure, theme: Theme) -> None:
         super().__init__(figure, theme)
@@ -43,7 +50,25 @@ class MeshView(View):
         return self._dimensions.get(str(self.values["colour"]), nearest)
 
     def choices(self, name: str) -> tuple[str, ...]:
-        return ("auto", *self._dimensions) if self._dimensions else super().choices(name)
+        if not self._dimensions:
+            return super().choices(name)
+        if name == "colour":
+            return ("auto", *self._dimensions)
+        along = self.along
+        others = [n for n, d in self._dimensions.items() if d is not along and along.joins(d)]
+        sets = (names for size in (1, 2, 3) for names in combinations(others, size))
+        return tuple(dict.fromkeys(("none", *map(",".join, sets), str(self.values["also"]))))
+
+    @property
+    def grouped(self) -> tuple[str, ...]:
+        """The dimensions along which the selected rank's group runs."""
+        along, also = self.along, str(self.values["also"]).split(",")
+        more = (n for n, d in self._dimensions.items() if n in also and along.joins(d))
+        return tuple(dict.fromkeys((along.name, *more)))
+
+    @property
+    def _group_axes(self) -> tuple[str, ...]:
+        return tuple(axis for name in self.grouped for axis in self._dimensions[name].axes)
 
     def prepare(self, subject: Subject) -> None:
         self._dimensions = dimensions_of(subject)
@@ -66,17 +91,11 @@ class MeshView(View):
         return (1000, 440) if devices <= 64 else (1300, 680) if devices <= 512 else (1900, 1250)
 
     def paint(self, sheet: Sheet, subject: Subject) -> None:
-        theme, window, (width, height) = self.theme, self.camera.window, self.size
+        theme = self.theme
         nodes = self.racks.nodes_in(self.camera.sight)
         self._paint_nodes(sheet, nodes)
         self._paint_devices(sheet, self.racks.ranks_of(nodes))
-        margins = [
-            Box(0, 0, width, window.y),
-            Box(0, 0, window.x, height),
-            Box(window.right, 0, width, height),
-            Box(0, window.bottom, width, height),
-        ]
-        sheet.cover(margins, theme.background)
+        sheet.cover(self.camera.margins(self.size), theme.background)
         self.camera.paint_scroll_bars(sheet, theme.line)
         self._paint_heading(sheet, subject)
         self._paint_panel(sheet)
@@ -84,9 +103,8 @@ class MeshView(View):
             self._paint_strip(sheet, self._strip, nodes)
 
     def pick(self, x: float, y: float) -> Selection | None:
-        for name, box in self._panel().items():
-            if box.contains(x, y):
-                return Selection("dimension", name)
+        if x > self.camera.window.right:
+            return super().pick(x, y)
         rank = None
         if self._strip and self._strip.contains(x, y):
             rank = min(int((x - self._strip.x) / self._strip.width * self._size), self._size - 1)
@@ -94,10 +112,20 @@ class MeshView(View):
             rank = self.racks.rank_at(*self.camera.under(x, y))
         return None if rank is None else Selection("device", rank)
 
+    def outline(self, selection: Selection) -> Box | None:
+        if (rank := self._rank(selection)) is None:
+            return super().outline(selection)
+        box = Box(*self._on_screen(self.racks.device_boxes(np.array([rank])))[0].tolist())
+        return box if self.camera.window.contains(*box.centre) else None
+
     def activate(self, selection: Selection) -> bool:
         if selection.kind == "dimension":
             self.set_option("colour", str(selection.key))
-        return selection.kind == "dimension"
+        elif selection.kind == "group":
+            names = set(self.grouped[1:]) ^ {selection.key}
+            self.values["also"] = ",".join(n for n in self._dimensions if n in names) or "none"
+            self.select(self.selection)
+        return selection.kind in ("dimension", "group")
 
     def select(self, selection: Selection | None) -> None:
         super().select(selection)
@@ -111,6 +139,8 @@ class MeshView(View):
     def describe(self, selection: Selection) -> str:
         if selection.kind == "dimension":
             return f"Click to colour by {selection.key}"
+        if selection.kind == "group":
+            return f"Click to add {selection.key} to the rank's group, or to take it out"
         if (rank := self._rank(selection)) is None:
             return ""
         groups = (
@@ -125,10 +155,7 @@ class MeshView(View):
         return self.racks.nodes * self.racks.per_node
 
     def _rank(self, selection: Selection | None) -> int | None:
-        if self.subject and selection and selection.kind == "device":
-            rank = selection.key
-            return rank if isinstance(rank, int) and 0 <= rank < self._size else None
-        return None
+        return selection.index("device", self._size) if self.subject and selection else None
 
     def _place(self, rank: int) -> str:
         node, device = divmod(rank, self.racks.per_node)
@@ -139,17 +166,20 @@ class MeshView(View):
         if (rank := self._rank(self.selection)) is not None:
             mesh, together = self.along.mesh, np.ones(len(ranks), dtype=bool)
             for name, size, stride in zip(mesh.names, mesh.sizes, mesh.strides, strict=True):
-                if name not in self.along.axes:
+                if name not in self._group_axes:
                     together &= ranks // stride % size == rank // stride % size
             return ranks[together]
-        if self.selection and self.selection.kind == "stage":
-            on_stage: Ints = ranks[self._dimensions["pp"].coordinates(ranks) == self.selection.key]
+        stages = marked_stages(self.subject, self.selection) if self.subject else ()
+        if stages and self.subject and self.subject.job.mesh:
+            return ranks
+        if stages:
+            on_stage: Ints = ranks[np.isin(self._dimensions["pp"].coordinates(ranks), stages)]
             return on_stage
         return ranks[:0]
 
     def _shades(self) -> list[str]:
         """From faint to strong, so that they differ in lightness and not in hue."""
-        theme, count = self.theme, min(self.along.link.degree, _SHADES)
+        theme, count = self.palette, min(self.along.link.degree, _SHADES)
         colour = theme.dimension(self.along.name)
         return [
             theme.tint(colour, share) if share <= 1 else mix(colour, theme.text, share - 1)
@@ -210,7 +240,7 @@ class MeshView(View):
                 sheet.text(x, y, (Run(str(coordinate), ink),), size, align=0.5)
 
     def _paint_heading(self, sheet: Sheet, subject: Subject) -> None:
-        theme, cluster, room = self.theme, subject.job.cluster, self.camera.window.width
+        theme, cluster, room = self.palette, subject.job.cluster, self.camera.window.width
         nodes = f"  in {counted(cluster.nodes, 'node')} of {cluster.devices_per_node}"
         name = Run(f"{cluster.devices:,} × {cluster.device.name}", theme.text, bold=True)
         x = 11 + sheet.text(11, 14, (name,), 13, room=0.6 * room)
@@ -225,41 +255,19 @@ class MeshView(View):
         )
         sheet.text(11, 33, key, 10.5, room=room)
 
-    def _panel(self) -> dict[str, Box]:
-        width, height = self.size
-        pitch = min((height - 34) // len(self._dimensions), 60)
-        return {
-            name: Box(width - _PANEL - 2.5, 30.5 + number * pitch, _PANEL - 6, pitch - 4)
-            for number, name in enumerate(self._dimensions)
-        }
-
     def _paint_panel(self, sheet: Sheet) -> None:
-        theme, rank = self.theme, self._rank(self.selection)
-        x, room = self.size[0] - _PANEL + 6, _PANEL - 22
-        heading = "Dimensions, nearest first" if rank is None else self._place(rank)
-        ink = theme.text if rank is None else theme.selection
-        sheet.text(x - 6, 16, (Run(heading, ink, bold=True),), 11.5, room=_PANEL - 6)
-        for name, box in self._panel().items():
-            dimension, cramped = self._dimensions[name], box.height < 38
-            colour, degree = theme.dimension(name), dimension.link.degree
-            chosen = dimension is self.along
-            fill = theme.tint(colour, 0.1) if chosen else theme.panel
-            sheet.box(box, fill, colour if chosen else None, radius=4, weight=1.5)
-            title = (
-                Run(f"{name} {degree:,}", colour, True),
-                Run(f"  {NAMES.get(name, 'axis')}", theme.muted),
-            )
-            detail = dimension.groups_text()
-            if rank is not None and degree > 1:
-                detail = f"at {dimension.coordinate(rank)}; ranks {dimension.members_text(rank)}"
-            link = Run(dimension.link_text, theme.text if degree > 1 else theme.muted)
-            lines = [title, (link,), *[(Run(detail, theme.muted),)] * bool(detail)]
-            if cramped:
-                lines = [(title[0], Run("  ", theme.text), link), *lines[2:]]
-            leading = min(14.5, (box.height - 2) / len(lines))
-            for row, line in enumerate(lines):
-                y = box.centre[1] + (row - (len(lines) - 1) / 2) * leading
-                sheet.text(x, y, line, 10.5 if row or cramped else 11.5, room=room)
+        theme, rank, (width, height) = self.palette, self._rank(self.selection), self.size
+        area = Box(width - _PANEL - 3, 30, _PANEL - 6, height - 34)
+        title = Run("Dimensions, nearest first", theme.text, bold=True)
+        if rank is not None:
+            title, area = Run(self._place(rank), theme.selection, True), area._replace(y=44)
+            area = area._replace(height=height - 46)
+            size = self.along.mesh.group(rank, self._group_axes).size
+            group = Run(f"Outlined: its {size:,} along ", theme.muted)
+            names = axes_line(self.grouped, theme)
+            sheet.text(area.x + 3, 33, (group, *names), 10.5, room=area.width)
+        sheet.text(area.x + 3, 16, (title,), 11.5, room=area.width)
+        paint_dimensions(sheet, theme, area, self._dimensions, self.along, self.grouped, rank)
 
     def _paint_strip(self, sheet: Sheet, strip: Box, nodes: Ints) -> None:
         theme, along, shades = self.theme, self.along, self._shades()
@@ -277,7 +285,7 @@ class MeshView(View):
             for level, shade in enumerate(shades):
                 sheet.boxes(pixels[levels == level] + (strip.x, strip.y, 1, strip.height), shade)
         if (rank := self._rank(self.selection)) is not None:
-            members = along.group(rank).ranks().ravel()
+            members = along.mesh.group(rank, self._group_axes).ranks().ravel()
             for pixel in np.flatnonzero(np.bincount((members * per_rank).astype(np.int64))):
                 sheet.box(Box(strip.x + pixel - 1, strip.bottom + 2, 2, 5), theme.selection)
         first, last = (int(nodes[0]), int(nodes[-1])) if len(nodes) else (0, 0)

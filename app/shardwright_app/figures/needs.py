@@ -1,30 +1,101 @@
-"""The dear parts of a subject, worked out on request. Imports no Matplotlib.
+"""The dear parts of a subject, worked out on request. Imports no Matplotlib."""
 
-for need in missing(view.needs, subject, selection):
-    subject = supplied(subject, need, selection, progress)
-"""
-
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from shardwright.core.progress import Progress
+from shardwright.planning.breakdown import breakdown
+from shardwright.planning.curve import departure_curve
+from shardwright.planning.description import ShardedEdge
+from shardwright.planning.explain import explain_edge
+from shardwright.planning.scaling import scaling
+from shardwright.planning.schedule import pipeline_timeline
 from shardwright.planning.search import search
+from shardwright.planning.shard import Sharder
+from shardwright.planning.tradeoffs import trade_offs
 from shardwright_app.figures.subject import Selection, Subject
 
 # Each is the name of a field of `Subject`.
-Need: TypeAlias = Literal["ranking", "breakdown", "timeline", "curve", "scaling", "edge_costs"]
+Need: TypeAlias = Literal[
+    "ranking", "trade_offs", "breakdown", "timeline", "curve", "scaling", "edge_costs", "atlas"
+]
+
+_LONG_GRAPH = 500
 
 
 def missing(
     needs: Iterable[Need], subject: Subject, selection: Selection | None = None
 ) -> tuple[Need, ...]:
     """Cheap. A view that is shown without them says that it is waiting."""
-    return tuple(need for need in needs if need == "ranking" and subject.ranking is None)
+
+    def lacks(need: Need) -> bool:
+        if need == "trade_offs":
+            found, ranking = subject.trade_offs, subject.ranking
+            return ranking is not None and (found is None or found.ranking is not ranking)
+        if need == "atlas":
+            description, atlas = subject.sharded.description, subject.atlas
+            ready = atlas is not None and atlas.description is description
+            return len(description.operators) > _LONG_GRAPH and not ready
+        if need != "edge_costs":
+            return getattr(subject, need) is None
+        edge, known = selected_edge(subject, selection), subject.edge_costs
+        return edge is not None and (known is None or known.edge != edge)
+
+    return tuple(filter(lacks, needs))
 
 
 def supplied(
-    subject: Subject, need: Need, selection: Selection | None, progress: Progress
+    subject: Subject,
+    need: Need,
+    selection: Selection | None,
+    progress: Progress,
+    sharder: Sharder | None = None,
 ) -> Subject:
-    """The subject with that field filled in. For a worker thread: it can take seconds."""
-    return replace(subject, ranking=search(subject.job, progress=progress))
+    """The subject with that field filled in. For a worker thread: it can take seconds.
+
+    A `sharder` that has already posed this plan's problem saves posing it again.
+    """
+    job, sharded = subject.job, subject.sharded
+    plan = sharded.estimate.plan
+    match need:
+        case "ranking":
+            return replace(subject, ranking=search(job, progress=progress))
+        case "trade_offs":
+            found = trade_offs(subject.ranking, progress) if subject.ranking else None
+            return replace(subject, trade_offs=found)
+        case "breakdown":
+            return replace(subject, breakdown=breakdown(job, sharded))
+        case "timeline":
+            return replace(subject, timeline=pipeline_timeline(job, plan, sharded.sharding))
+        case "scaling":
+            return replace(subject, scaling=scaling(job, progress))
+        case "curve":
+            return replace(subject, curve=departure_curve(sharder or Sharder(job, plan, progress)))
+        case "atlas":
+            from shardwright_app.figures.diagram.atlas import Atlas  # It imports Matplotlib.
+
+            atlas = Atlas(subject)
+            atlas.lay_out(progress)
+            return replace(subject, atlas=atlas)
+        case "edge_costs":
+            if (edge := selected_edge(subject, selection)) is None:
+                return subject
+            sharder = sharder or Sharder(job, plan, progress)
+            costs = explain_edge(sharder, sharded, edge.source, edge.target, edge.input)
+            return replace(subject, edge_costs=costs)
+
+
+def completed(
+    subject: Subject, needs: Sequence[Need], selection: Selection | None, progress: Progress
+) -> Subject:
+    """With all that it lacks; one need can wait for another."""
+    while lacking := missing(needs, subject, selection):
+        subject = supplied(subject, lacking[0], selection, progress)
+    return subject
+
+
+def selected_edge(subject: Subject, selection: Selection | None) -> ShardedEdge | None:
+    edges = subject.sharded.description.edges if selection and selection.kind == "edge" else ()
+    key = selection and selection.key
+    return next((e for e in edges if (e.source, e.target, e.input) == key), None)

@@ -1,14 +1,283 @@
-"""The Pipeline view: the schedule's timeline."""
+"""The Pipeline view: each stage's passes through one step, its bubbles, and memory under them."""
 
-from shardwright_app.figures.lettering import Run
-from shardwright_app.figures.sheet import Sheet
-from shardwright_app.figures.subject import Subject
+from math import ceil
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from shardwright.core.arrays import Floats, Ints
+from shardwright.core.units import format_time
+from shardwright.planning.schedule import Pass, Timeline
+from shardwright_app.figures import lanes
+from shardwright_app.figures.camera import Camera
+from shardwright_app.figures.chart import round_ticks
+from shardwright_app.figures.lettering import Line, Run, advance, width_of
+from shardwright_app.figures.sheet import Box, Depth, Point, Sheet
+from shardwright_app.figures.stages import marked_stages
+from shardwright_app.figures.subject import Selection, Subject
+from shardwright_app.figures.theme import Theme, mix
 from shardwright_app.figures.view import View
+from shardwright_app.figures.wording import TEXT, gib, heading, percent, plan_line, spaced
+
+_LEFT, _TOP, _RIGHT, _BOTTOM, _BETWEEN = 66.0, 64.0, 24.0, 22.0, 24.0
+_TALLEST_LANE = 46.0
+# Beyond so many in sight, or under so many pixels each, passes are summed over slices of time.
+_MOST_BOXES, _NARROWEST = 9000, 1.2
+_MOST_NUMBERS = 1500
+_SLICE, _MOST_SLICES = 8.0, 5000
 
 
 class PipelineView(View):
+    """The camera runs along the step, in seconds; the stages always fit."""
+
     title = "Pipeline"
     needs = ("timeline",)
 
+    def __init__(self, figure: Figure, theme: Theme) -> None:
+        super().__init__(figure, theme)
+        self._lanes: lanes.Lanes | None = None
+        # The pass that was last under the pointer, to say more than its micro-batch's number.
+        self._pointed: int | None = None
+
+    def prepare(self, subject: Subject) -> None:
+        if not (self._lanes and self._lanes.timeline is subject.timeline):
+            self._lanes = lanes.Lanes(subject.timeline) if subject.timeline else None
+            self._pointed = None
+
+    def arrange(self, subject: Subject) -> None:
+        if timeline := subject.timeline:
+            (width, height), span_s = self.size, max(timeline.step_s, timeline.total_s)
+            room = height - _TOP - _BOTTOM - _BETWEEN
+            tall = min(0.7 * room, _TALLEST_LANE * len(timeline.peak_gib))
+            window = Box(_LEFT, _TOP, width - _LEFT - _RIGHT, tall)
+            least, pass_s = window.width / span_s, float((timeline.end_s - timeline.start_s).mean())
+            self.camera.moved &= self.camera.extent[0] == span_s
+            self.aim(Camera(window, (span_s, 1e-12), least, least, max(least, 120 / pass_s)))
+
+    def spread(self) -> Point:
+        stages = self.subject.sharded.estimate.plan.pp if self.subject else 1
+        return 1500, min(330 + 34 * stages, 1100)
+
     def paint(self, sheet: Sheet, subject: Subject) -> None:
-        sheet.text(12, 14, (Run(self.title, self.theme.text),), 13)
+        if self._lanes is None:
+            self.say(sheet, "Running the schedule…")
+            return
+        theme, timeline, window = self.theme, self._lanes.timeline, self.camera.window
+        marked = marked_stages(subject, self.selection)
+        stage = marked[0] if marked else int(timeline.peak_gib.argmax())
+        top = window.bottom + _BETWEEN
+        plot = window._replace(y=top, height=self.size[1] - _BOTTOM - top)
+        most_gib = 1.08 * max(subject.sharded.estimate.usable_gib, float(timeline.peak_gib.max()))
+        sheet.box(window, theme.panel, depth=Depth.BACKDROP)
+        merged = self._paint_passes(sheet, self._lanes)
+        if timeline.step_s > timeline.total_s:
+            end = self._across(np.array([timeline.total_s]), np.array([timeline.step_s]))[0]
+            sheet.box(window._replace(x=end[0], width=end[1]), theme.series[-1])
+        self._paint_memory(sheet, self._lanes, stage, plot, most_gib)
+        sheet.cover(self.camera.margins(self.size)[1:3], theme.background)
+        self._paint_labels(sheet, timeline, marked)
+        self._paint_scales(sheet, subject, plot, most_gib)
+        fullest = ", the fullest" * (not marked and len(timeline.peak_gib) > 1)
+        caption = f"GiB allocated on stage {stage}{fullest}"
+        peak = Run(f"   peak {gib(timeline.peak_gib[stage])}", theme.muted)
+        sheet.text(plot.x, plot.y - 9, (Run(caption, theme.text), peak), TEXT)
+        self._paint_heading(sheet, subject, timeline, merged)
+
+    def pick(self, x: float, y: float) -> Selection | None:
+        window = self.camera.window
+        if self._lanes is None or not window.y <= y < window.bottom or x > window.right:
+            return None
+        stage, time_s = int((y - window.y) / self._pitch), self.camera.under(x, y)[0]
+        if x < window.x or not (found := self._lanes.between(stage, time_s, time_s)):
+            return Selection("stage", stage)
+        self._pointed = found[0]
+        return Selection("micro_batch", int(self._lanes.timeline.micro_batch[found[0]]))
+
+    def outline(self, selection: Selection) -> Box | None:
+        if self._lanes and (at := self._pointed_in(selection)) is not None:
+            return Box(*self._boxes(self._lanes.timeline, np.array([at]))[0])
+        return super().outline(selection)
+
+    def describe(self, selection: Selection) -> str:
+        if self._lanes is None or self.subject is None:
+            return ""
+        timeline, plan = self._lanes.timeline, self.subject.sharded.estimate.plan
+        if (stage := selection.index("stage", plan.pp)) is not None:
+            busy_s = float((timeline.end_s - timeline.start_s)[timeline.stage == stage].sum())
+            times = f"works {format_time(busy_s)}, waits {format_time(timeline.total_s - busy_s)}"
+            return f"Stage {stage}\n{times}\n{gib(timeline.peak_gib[stage])} GiB at the peak"
+        if (number := selection.index("micro_batch", plan.micro_batches)) is None:
+            return ""
+        own = timeline.micro_batch == number
+        span = format_time(timeline.start_s[own].min()), format_time(timeline.end_s[own].max())
+        lines = [f"Micro-batch {number}, in flight from {span[0]} to {span[1]}"]
+        if (at := self._pointed_in(selection)) is not None:
+            kind, took_s = Pass(timeline.kind[at]), timeline.end_s[at] - timeline.start_s[at]
+            place = f"chunk {timeline.chunk[at]} on stage {timeline.stage[at]}"
+            lines.append(f"{spaced(kind.name.lower())} of {place}: {format_time(took_s)}")
+            lines.append(f"{gib(timeline.memory_gib[at])} GiB allocated meanwhile")
+        return "\n".join(lines)
+
+    @property
+    def _pitch(self) -> float:
+        return self.camera.window.height / (
+            len(self._lanes.timeline.peak_gib) if self._lanes else 1
+        )
+
+    def _pointed_in(self, selection: Selection) -> int | None:
+        if self._lanes is None or self._pointed is None:
+            return None
+        number = int(self._lanes.timeline.micro_batch[self._pointed])
+        return self._pointed if selection == Selection("micro_batch", number) else None
+
+    def _colour(self, kind: int) -> str:
+        series = self.theme.series
+        return (series[1], series[0], series[3], series[5], series[4], series[6])[kind % 6]
+
+    def _across(self, starts_s: Floats, ends_s: Floats) -> Floats:
+        """Rows of x and width, cut off just outside the window."""
+        window = self.camera.window
+        x = self.camera.point(0, 0)[0] + np.column_stack([starts_s, ends_s]) * self.camera.scale
+        x = x.clip(window.x - 4, window.right + 4)
+        return np.column_stack([x[:, 0], x[:, 1] - x[:, 0]])
+
+    def _placed(self, stages: Ints, starts_s: Floats, ends_s: Floats, every: int = 1) -> Floats:
+        pitch, (x, width) = self._pitch, self._across(starts_s, ends_s).T
+        top, bottom = (self.camera.window.y + pitch * (stages + n) for n in (0, every))
+        height = bottom.round() - top.round() - (pitch >= 5)
+        return np.column_stack([x, top.round(), width, height.clip(1)])
+
+    def _boxes(self, timeline: Timeline, passes: Ints) -> Floats:
+        return self._placed(
+            timeline.stage[passes], timeline.start_s[passes], timeline.end_s[passes]
+        )
+
+    def _paint_passes(self, sheet: Sheet, every_lane: lanes.Lanes) -> bool:
+        """True if they were too many to tell apart."""
+        theme, timeline, sight = self.theme, every_lane.timeline, self.camera.sight
+        every = ceil(2 / self._pitch)
+        stages = range(0, len(timeline.peak_gib), every)
+        seen = [every_lane.between(stage, sight.x, sight.right) for stage in stages]
+        most = min(_MOST_BOXES, len(stages) * self.camera.window.width / _NARROWEST)
+        if merged := sum(map(len, seen)) > most or every > 1:
+            self._paint_shares(sheet, every_lane, stages)
+        else:
+            self._paint_each(sheet, timeline, np.concatenate([np.array(r, int) for r in seen]))
+        if isinstance(number := self.selected("micro_batch"), int):
+            boxes = self._boxes(timeline, np.flatnonzero(timeline.micro_batch == number))
+            sheet.boxes(boxes, None, theme.selection, weight=2.2, depth=Depth.MARKS)
+        return merged
+
+    def _paint_shares(self, sheet: Sheet, every_lane: lanes.Lanes, stages: range) -> None:
+        """Each slice of a lane is as full as the stage is busy, so thin bubbles still show."""
+        sight, window = self.camera.sight, self.camera.window
+        count = max(min(int(window.width / _SLICE), _MOST_SLICES // len(stages)), 8)
+        x = np.linspace(window.x, window.right, count + 1).round()
+        edges_s = sight.x + (x - window.x) / self.camera.scale
+        shares = np.hstack([every_lane.shares(stage, edges_s) for stage in stages])
+        rows, slices = np.repeat(stages, count), len(stages)
+        boxes = self._placed(
+            rows, np.tile(edges_s[:-1], slices), np.tile(edges_s[1:], slices), stages.step
+        )
+        for kind, share, depth in (
+            (Pass.BACKWARD, shares[1], Depth.LINES),
+            (Pass.FORWARD, shares[0], Depth.SHAPES),
+        ):
+            empty = np.outer(boxes[:, 3] * (1 - share), (0, 1, 0, -1))
+            sheet.boxes(boxes + empty, self._colour(kind), depth=depth)
+
+    def _paint_each(self, sheet: Sheet, timeline: Timeline, passes: Ints) -> None:
+        theme, boxes = self.theme, self._boxes(timeline, passes)
+        boxes[:, 2] -= np.where(boxes[:, 2] >= 4, 0.8, 0)
+        # A stage's chunks alternate in shade, so that interleaving shows.
+        styles = 2 * timeline.kind[passes] + timeline.chunk[passes] // len(timeline.peak_gib) % 2
+        size = min(self._pitch - 3, TEXT)
+        wide = boxes[:, 2] >= size * advance(str(timeline.micro_batch[passes].max(initial=0))) + 1
+        wide &= size >= 8 and wide.sum() <= _MOST_NUMBERS
+        for style in np.unique(styles).tolist():
+            colour = mix(self._colour(style // 2), theme.background, 0.28 * (style % 2))
+            sheet.boxes(boxes[styles == style], colour)
+            ink = theme.ink_on(colour)
+            for at in np.flatnonzero(wide & (styles == style)):
+                number = Run(str(timeline.micro_batch[passes[at]]), ink)
+                sheet.text(*Box(*boxes[at].tolist()).centre, (number,), size, align=0.5)
+
+    def _paint_memory(
+        self, sheet: Sheet, every_lane: lanes.Lanes, stage: int, plot: Box, most_gib: float
+    ) -> None:
+        sight, count = self.camera.sight, int(plot.width)
+        held_gib = every_lane.memory_gib(stage, np.linspace(sight.x, sight.right, count + 1))
+        heights = plot.height * held_gib / most_gib
+        x = plot.x + np.arange(count)
+        columns = np.column_stack([x, plot.bottom - heights, np.ones(count), heights])
+        sheet.boxes(columns, self.theme.series[3], depth=Depth.LINES)
+        base = plot.height * float(every_lane.timeline.base_gib[stage]) / most_gib
+        floor = Box(plot.x, plot.bottom - base, count, base)
+        sheet.box(floor, fill := mix(self.theme.series[3], self.theme.background, 0.6))
+        if base >= 13:
+            note = Run("without any micro-batch in flight", self.theme.ink_on(fill))
+            sheet.text(*floor.centre, (note,), 10, align=0.5)
+
+    def _paint_labels(self, sheet: Sheet, timeline: Timeline, marked: tuple[int, ...]) -> None:
+        theme, window, pitch = self.theme, self.camera.window, self._pitch
+        every = next(2**power for power in range(20) if pitch * 2**power >= 12)
+        for stage in range(len(timeline.peak_gib)):
+            lane = Box(6, window.y + stage * pitch, window.right - 6, pitch)
+            sheet.targets.append((lane, Selection("stage", stage)))
+            if stage % every == 0:
+                label = (Run(f"stage {stage}", theme.text),)
+                sheet.text(window.x - 6, lane.centre[1], label, TEXT, align=1)
+            if stage in marked:
+                sheet.ring(lane, theme.selection)
+
+    def _paint_scales(self, sheet: Sheet, subject: Subject, plot: Box, most_gib: float) -> None:
+        theme, sight, usable_gib = (
+            self.theme,
+            self.camera.sight,
+            subject.sharded.estimate.usable_gib,
+        )
+        base = round(plot.bottom) + 0.5
+        sheet.line([(plot.x, base), (plot.right, base)], theme.line)
+        unit, per_s = ("s", 1) if sight.right >= 1 else ("ms", 1e3)
+        for tick in round_ticks(max(sight.x, 0), sight.right, plot.width / 80):
+            x = round(self.camera.point(tick, 0)[0]) + 0.5
+            sheet.line([(x, base), (x, base + 4)], theme.line)
+            label = (Run(f"{tick * per_s:,.7g} {unit}", theme.muted),)
+            sheet.text(x, base + 12, label, TEXT, align=0.5)
+        for tick in round_ticks(0, most_gib, plot.height / 26):
+            y = plot.bottom - plot.height * tick / most_gib
+            sheet.text(plot.x - 6, y, (Run(f"{tick:,.6g}", theme.muted),), TEXT, align=1)
+        y = round(plot.bottom - plot.height * usable_gib / most_gib) + 0.5
+        sheet.line([(plot.x, y), (plot.right, y)], theme.text, dashed=True)
+        limit = (Run(f"- - usable {gib(usable_gib)} GiB", theme.text),)
+        sheet.text(plot.right, plot.y - 9, limit, 10, align=1)
+
+    def _paint_heading(
+        self, sheet: Sheet, subject: Subject, timeline: Timeline, merged: bool
+    ) -> None:
+        theme, width, plan = self.theme, self.size[0], subject.sharded.estimate.plan
+        idle = percent(sum(timeline.bubble_s.values()) / timeline.step_s)
+        lead = f"The mean stage idles {idle} of the step"
+        causes = (f"{spaced(k)} {format_time(s)}" for k, s in timeline.bubble_s.items() if s > 1e-9)
+        facts = ", ".join(causes)
+        if plan.pp == 1:
+            lead, facts = "No pipeline", "one stage runs the micro-batches in turn, and never waits"
+        count = f"{plan.micro_batches:,} micro-batch" + "es" * (plan.micro_batches > 1)
+        below = (*plan_line(subject, theme), Run(f"{count}, {plan.schedule}", theme.text))
+        heading(sheet, theme, width, lead, facts, below)
+        kinds = np.flatnonzero(np.bincount(timeline.kind)).tolist()
+        keys = {spaced(Pass(kind).name.lower()): self._colour(kind) for kind in kinds}
+        if merged:
+            keys = {"forward": self._colour(Pass.FORWARD), "backward": self._colour(Pass.BACKWARD)}
+        key: Line = ()
+        for name, colour in (keys | {"sync and optimizer": theme.series[-1]}).items():
+            key += (Run("■ ", colour), Run(f"{name}   ", theme.muted))
+        key += (Run("□ idle   ", theme.muted),)
+        hint = (
+            "stacked by share of time; zoom in for passes"
+            if merged
+            else "paler: every other chunk" * (plan.vpp > 1)
+        )
+        if width_of((*key, Run(hint, "")), 10) < width - 24:
+            key += (Run(hint, theme.muted),)
+        sheet.text(12, _TOP - 12, key, 10, room=width - 24)

@@ -1,13 +1,20 @@
 """The Reshard tool's picture: tiles on any mesh, step by step."""
 
-from shardwright_app.figures.lettering import Run
-from shardwright_app.figures.sheet import Sheet
+from shardwright.planning.tiles import Tiling, resharding_moves
+from shardwright_app.figures.stepper import Stepper
 from shardwright_app.figures.subject import Reshard
-from shardwright_app.figures.view import Picture
+from shardwright_app.figures.wording import counted
 
 
-class ReshardView(Picture[Reshard]):
+class ReshardView(Stepper[Reshard]):
     title = "Reshard"
 
-    def paint(self, sheet: Sheet, subject: Reshard) -> None:
-        sheet.text(12, 14, (Run(self.title, self.theme.text),), 13)
+    def prepare(self, subject: Reshard) -> None:
+        mesh, resharding = subject.mesh, subject.resharding
+        source = Tiling(resharding.source, mesh, subject.sizes)
+        moves = resharding_moves(source, resharding)
+        name = (
+            f"{counted(len(moves), 'step')}, {resharding.received_elements:,.0f} elements received"
+        )
+        colours = self.theme.with_axes(list(mesh.shape.items()))
+        self.follow(name, "The two layouts are the same", source, moves, colours)

@@ -176,6 +176,14 @@ class Sheet:
                 x += width_of((run,), size)
         return width
 
+    def dot(self, x: float, y: float, radius: float, fill: str, stroke: str | None = None) -> None:
+        box = Box(x, y, 0, 0).grown(radius)
+        self.box(box, fill, stroke, radius=radius, weight=1.3, depth=Depth.DETAILS)
+
+    def ring(self, box: Box, colour: str, radius: float = 2) -> None:
+        """The mark of a selection."""
+        self.box(box, None, colour, radius=radius, weight=2.2, depth=Depth.MARKS)
+
     def draw(self, renderer: RendererBase, transform: Transform) -> None:
         batches = list(self._outlines.items())
         for (style, radius), boxes in self._boxes.items():

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from shardwright.mesh.mesh import Mesh
+from shardwright.planning.breakdown import Breakdown
+from shardwright.planning.curve import CurvePoint
+from shardwright.planning.explain import EdgeExplanation
 from shardwright.planning.reshard import Resharding
+from shardwright.planning.scaling import ScalingPoint
+from shardwright.planning.schedule import Timeline
 from shardwright.planning.search import Ranking
 from shardwright.planning.shard import Sharded
+from shardwright.planning.tradeoffs import TradeOffs
 from shardwright.spec.job import Job
+
+if TYPE_CHECKING:
+    from shardwright_app.figures.diagram.atlas import Atlas
 
 
 @dataclass(frozen=True)
@@ -22,12 +31,15 @@ class Subject:
     ranking: Ranking | None = None
     # The plan to compare with, which is the caller's to choose.
     other: Subject | None = None
-    breakdown: Any = None
-    timeline: Any = None
-    curve: Any = None
-    scaling: Any = None
+    trade_offs: TradeOffs | None = None
+    breakdown: Breakdown | None = None
+    timeline: Timeline | None = None
+    curve: tuple[CurvePoint, ...] | None = None
+    scaling: tuple[ScalingPoint, ...] | None = None
+    # The Graph's layout, for a graph too long to lay out between two frames.
+    atlas: Atlas | None = None
     # For the selected edge.
-    edge_costs: Any = None
+    edge_costs: EdgeExplanation | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,7 @@ Kind: TypeAlias = Literal[
     "block",  # its name
     "device",  # its rank
     "dimension",  # its name
+    "group",  # a dimension's name, to add to the selected rank's group; `activate` uses it up
     "stage",  # its index
     "item",  # of memory: (stage, name)
     "part",  # of the step's time: its name
@@ -64,3 +77,8 @@ class Selection:
 
     kind: Kind
     key: Hashable
+
+    def index(self, kind: Kind, count: int) -> int | None:
+        """The key, if this is one of `count` things of that kind."""
+        within = self.kind == kind and isinstance(self.key, int) and 0 <= self.key < count
+        return self.key if within and isinstance(self.key, int) else None

@@ -1,7 +1,7 @@
 """Colours, shared by the figures and the window. Imports no Matplotlib."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +26,15 @@ class Theme:
     def dimension(self, axis: str) -> str:
         """The colour of a dimension, or of a part of one such as `tp.0`."""
         return self.dimensions.get(axis.partition(".")[0], self.muted)
+
+    def with_axes(self, mesh: Sequence[tuple[str, int]]) -> "Theme":
+        """With a colour for each axis of a hand-made mesh, such as `Plan.mesh`."""
+        axes = [axis for axis, _ in reversed(mesh)]
+        spare = [colour for name, colour in self.dimensions.items() if name not in axes]
+        spare += [mix(colour, self.text, 0.45) for colour in self.dimensions.values()]
+        own = [axis for axis in axes if axis not in self.dimensions]
+        colours = {axis: spare[number % len(spare)] for number, axis in enumerate(own)}
+        return replace(self, dimensions={**self.dimensions, **colours}) if own else self
 
     def tint(self, colour: str, strength: float) -> str:
         return mix(self.card, colour, strength)

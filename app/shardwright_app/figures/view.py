@@ -1,5 +1,6 @@
 """What every view answers to. A new view overrides `paint`, and what else it needs."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
@@ -10,9 +11,10 @@ from matplotlib.transforms import Affine2D
 
 from shardwright.core.errors import InputError, suggestion
 from shardwright_app.figures.camera import Camera
+from shardwright_app.figures.lettering import Run, wrapped
 from shardwright_app.figures.needs import Need
 from shardwright_app.figures.sheet import PIXELS_PER_INCH, Box, Point, Sheet
-from shardwright_app.figures.subject import Selection, Subject
+from shardwright_app.figures.subject import Kind, Selection, Subject
 from shardwright_app.figures.theme import Theme
 
 Shown = TypeVar("Shown")
@@ -70,9 +72,15 @@ class Picture(Generic[Shown]):
     def set_option(self, name: str, value: str | bool) -> None:
         option = next((option for option in self.options if option.name == name), None)
         if option is None:
-            raise InputError(f"{self.title} has no option {name}; {suggestion(name, self.values)}")
-        if option.choices and value not in option.choices:
-            raise InputError(f"{name} cannot be {value}; {suggestion(str(value), option.choices)}")
+            hint = suggestion(name, self.values) if self.values else "it has none"
+            raise InputError(f"{self.title} has no option {name}; {hint}")
+        choices = self.choices(name)
+        if choices and value not in (*choices, *option.choices):
+            raise InputError(f"{name} cannot be {value}; {suggestion(str(value), choices)}")
+        if not choices and isinstance(value, str):
+            if value not in ("true", "false"):
+                raise InputError(f"{name} cannot be {value}; choose from true, false")
+            value = value == "true"
         self.values[name] = value
         self._rebuild()
 
@@ -97,6 +105,10 @@ class Picture(Generic[Shown]):
         """
         targets = reversed(self._targets())
         return next((box for box, target in targets if target == selection), None)
+
+    def selected(self, kind: Kind) -> Hashable | None:
+        """The selection's key, if it is of this kind."""
+        return self.selection.key if self.selection and self.selection.kind == kind else None
 
     def describe(self, selection: Selection) -> str:
         """Plain text for a tooltip; empty if the view does not show this."""
@@ -148,6 +160,15 @@ class Picture(Generic[Shown]):
         targets = reversed(self._targets())
         return next((target for box, target in targets if box.contains(x, y)), None)
 
+    def say(self, sheet: Sheet, sentence: str, top: float = 0) -> None:
+        """In the middle, in place of a picture."""
+        width, height = self.size
+        lines = wrapped(sentence, 12, min(width - 32, 520))[: int((height - top) // 18)]
+        for number, text in enumerate(lines):
+            y = (top + height) / 2 + (number - (len(lines) - 1) / 2) * 18
+            line = (Run(text, self.theme.muted),)
+            sheet.text(width / 2, y, line, 12, align=0.5, room=width - 16)
+
     def aim(self, camera: Camera) -> None:
         """Take a new camera, but stay where the user has gone."""
         old, self.camera = self.camera, camera
@@ -172,6 +193,11 @@ class Picture(Generic[Shown]):
 
 class View(Picture[Subject]):
     """A picture of a job and its plan."""
+
+    @property
+    def palette(self) -> Theme:
+        """The theme, with a colour for each axis of the subject's mesh."""
+        return self.theme.with_axes(self.subject.job.mesh) if self.subject else self.theme
 
 
 class _Canvas(Artist):

@@ -1,17 +1,68 @@
 """Phrases that several views share."""
 
+import re
+
+from shardwright.spec.plan import Plan
 from shardwright_app.figures.lettering import Line, Run
+from shardwright_app.figures.sheet import Sheet
 from shardwright_app.figures.subject import Subject
 from shardwright_app.figures.theme import Theme
+
+TEXT = 10.5
+# Where a view's own picture starts, under `heading`.
+TOP = 50.0
+
+_AXIS = re.compile(r"([/+][\w.]+)")
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def plan_line(subject: Subject, theme: Theme) -> Line:
+def spaced(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def gib(size_gib: float) -> str:
+    return f"{size_gib:,.{2 if size_gib < 1 else 1 if size_gib < 1000 else 0}f}"
+
+
+def percent(share: float, signed: bool = False) -> str:
+    digits = 0 if abs(share) >= 0.0995 or not share else 1
+    if 0 < share < 5e-4:
+        return "<0.1%"
+    return f"{share:{'+' * signed},.{digits}%}".replace("-", "\N{MINUS SIGN}")
+
+
+def plan_words(plan: Plan, theme: Theme) -> Line:
     """The plan in brief, with each dimension in its colour."""
+    colours = theme.with_axes(plan.mesh).dimensions
     return tuple(
-        Run(f"{word}   ", theme.dimensions.get(word.split()[0], theme.muted))
-        for word in subject.sharded.estimate.plan.words()
+        Run(f"{word}   ", colours.get(word.split()[0], theme.muted)) for word in plan.words()
     )
+
+
+def plan_line(subject: Subject, theme: Theme) -> Line:
+    return plan_words(subject.sharded.estimate.plan, theme)
+
+
+def layout_line(text: str, theme: Theme) -> Line:
+    """With each axis in its colour."""
+    return tuple(
+        Run(part, theme.dimension(part[1:]), True) if index % 2 else Run(part, theme.text)
+        for index, part in enumerate(_AXIS.split(text))
+    )
+
+
+def axes_line(axes: tuple[str, ...], theme: Theme) -> Line:
+    return tuple(
+        Run("," * (index > 0) + axis, theme.dimension(axis), bold=True)
+        for index, axis in enumerate(axes)
+    )
+
+
+def heading(sheet: Sheet, theme: Theme, width: float, lead: str, facts: str, below: Line) -> None:
+    """What the view finds, and under it what it is about."""
+    line = (Run(lead, theme.text, bold=True), Run(f"   {facts}", theme.text))
+    sheet.text(12, 14, line, 13, room=width - 24)
+    sheet.text(12, 33, below, TEXT, room=width - 24)

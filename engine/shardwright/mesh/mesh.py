@@ -38,6 +38,13 @@ class Mesh:
     def __str__(self) -> str:
         return ",".join(f"{name}={size}" for name, size in self.shape.items())
 
+    def __contains__(self, rank: int) -> bool:
+        try:
+            self.coordinates(rank)
+        except InputError:
+            return False
+        return True
+
     @property
     def shape(self) -> dict[str, int]:
         return dict(zip(self.names, self.sizes, strict=True))

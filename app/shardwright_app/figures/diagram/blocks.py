@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from shardwright.model.graph import Block, Kind
 from shardwright.planning.description import ShardedEdge, ShardedOperator
@@ -54,6 +54,10 @@ class Diagram:
     def summary(self) -> Line:
         return self._writer.summary([*self.edges, *self.members])
 
+    def lay_out(self) -> None:
+        """Ahead of need: all that does not depend on the width."""
+        _ = self.summary, self._parts
+
     def size(self, limit: float) -> Point:
         return self._parts.wrapper.size(limit)
 
@@ -89,7 +93,8 @@ class Diagram:
             if key not in numbers:
                 numbers[key] = len(stacks)
                 dot = Card("dot", Selection("operator", name))
-                stacks.append([self._writer.operator(operator) if inside else dot])
+                shown = inside or self._writer.is_given(operator)
+                stacks.append([self._writer.operator(operator) if shown else dot])
             return numbers[key]
 
         for operator in self.members:
@@ -107,8 +112,14 @@ class Diagram:
                 start = len(stacks)
                 stacks.append([label])
             links.append((start, target, edge_selection(edge)))
-        layers = layered([_extent(stack) for stack in stacks], [link[:2] for link in links])
-        return _Parts(stacks, links, Wrapper(layers))
+        extents, pairs = tuple(map(_extent, stacks)), tuple(link[:2] for link in links)
+        return _Parts(stacks, links, _wrapper(extents, pairs))
+
+
+@lru_cache(maxsize=16)
+def _wrapper(extents: tuple[Extent, ...], links: tuple[tuple[int, int], ...]) -> Wrapper:
+    """The other theme, and often the next plan, has the same geometry."""
+    return Wrapper(layered(extents, links))
 
 
 def _extent(stack: list[Card]) -> Extent:

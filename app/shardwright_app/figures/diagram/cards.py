@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal
 
 from shardwright.core.collectives import Collective
@@ -14,8 +14,10 @@ from shardwright.planning.description import Description, ShardedEdge, ShardedOp
 from shardwright_app.figures.lettering import Line, Run, width_of
 from shardwright_app.figures.subject import Selection
 from shardwright_app.figures.theme import Theme
+from shardwright_app.figures.wording import layout_line
 
 FORWARD, BACKWARD, DEPARTURE = "▶", "◁", "◆"
+PIN = "⚑"
 SHORT_NAMES = {
     Collective.ALL_GATHER: "AG",
     Collective.REDUCE_SCATTER: "RS",
@@ -36,7 +38,7 @@ _WIDEST = 170.0
 
 @dataclass(frozen=True, eq=False)
 class Card:
-    role: Literal["operator", "weight", "traffic", "dot"]
+    role: Literal["operator", "given", "weight", "traffic", "dot"]
     selection: Selection
     brief: tuple[Line, ...] = ()
     full: tuple[Line, ...] = ()
@@ -59,6 +61,10 @@ class Card:
 
 def edge_selection(edge: ShardedEdge) -> Selection:
     return Selection("edge", (edge.source, edge.target, edge.input))
+
+
+def _marks(operator: ShardedOperator) -> str:
+    return f"{PIN} " * operator.pinned + f"{DEPARTURE} " * operator.differs
 
 
 def long_name(collective: Collective) -> str:
@@ -89,13 +95,28 @@ class Writer:
     def __init__(self, description: Description, theme: Theme, backward: bool) -> None:
         self._theme, self._backward = theme, backward
         self._common = common_splits(description)
+        self._fed = {edge.target for edge in description.edges}
+        # A long graph has few layouts, many times over.
+        self._layout, self._splits = cache(self._write_layout), cache(self._write_splits)
+        self._name = cache(self._write_name)
+
+    def is_given(self, operator: ShardedOperator) -> bool:
+        """An input; and the stream is one, where no block writes to it."""
+        return operator.kind in (Kind.INPUT, Kind.STREAM) and operator.name not in self._fed
 
     def operator(self, operator: ShardedOperator) -> Card:
         theme, selection = self._theme, Selection("operator", operator.name)
+        label = operator.name.partition(".")[2] or operator.name
+        if self.is_given(operator) or (operator.pinned and not operator.kind.computes):
+            label = "input" if operator.kind is Kind.STREAM else label
+            name = (Run(f"{PIN} " * operator.pinned + label, theme.text, bold=True),)
+            size = (Run(shape_text(operator.local_shape), theme.muted),)
+            kind = Run(f"  {operator.kind}", theme.muted)
+            whole = ((*name, kind), self._layout(operator.output), size)
+            return Card("given", selection, (name, self._splits(operator.output), size), whole)
         if not operator.kind.computes:
             return Card("dot", selection)
-        label = operator.name.partition(".")[2] or operator.name
-        title = (Run(f"{DEPARTURE} " * operator.differs + label, theme.text, bold=True),)
+        title = (Run(_marks(operator) + label, theme.text, bold=True),)
         shape = shape_text(operator.local_shape)
         cost = f"{FORWARD} {format_time(operator.forward_s)}"
         cost += f"  {BACKWARD} {format_time(operator.backward_s)}" * self._backward
@@ -119,8 +140,16 @@ class Writer:
     def weight(self, weight: ShardedOperator, edge: ShardedEdge) -> Card:
         theme, moves = self._theme, self._moves([edge])
         label = weight.name.partition(".")[2] or weight.name
-        title = (Run(label, theme.text), Run(f"  {shape_text(weight.local_shape)}", theme.muted))
-        brief = [(Run("W ", theme.muted, bold=True), *self._splits(weight.output))]
+        title = (
+            Run(f"{PIN} " * weight.pinned + label, theme.text),
+            Run(f"  {shape_text(weight.local_shape)}", theme.muted),
+        )
+        brief = [
+            (
+                Run(f"{PIN} " * weight.pinned + "W ", theme.muted, bold=True),
+                *self._splits(weight.output),
+            )
+        ]
         for when, unit in (("micro_batch", "µbatch"), ("step", "step")):
             if moved := sum(t.size_bytes * count for _, t, count in moves if t.when == when):
                 brief.append((Run(f"{format_bytes(moved)}/{unit}", theme.muted),))
@@ -157,7 +186,7 @@ class Writer:
         ordered = sorted(counts.items(), key=lambda item: item[0][0] == BACKWARD)
         return [(mark, transfer, count) for (mark, transfer), count in ordered]
 
-    def _name(self, mark: str, transfer: Transfer, full: bool) -> Line:
+    def _write_name(self, mark: str, transfer: Transfer, full: bool) -> Line:
         theme, collective = self._theme, transfer.collective
         name = long_name(collective)
         ink = theme.text if mark == FORWARD and not collective.is_local else theme.muted
@@ -181,14 +210,10 @@ class Writer:
             lines.append((*self._name(mark, transfer, full), amount))
         return tuple(lines)
 
-    def _layout(self, text: str) -> Line:
-        theme = self._theme
-        return tuple(
-            Run(part, theme.dimension(part[1:]), True) if index % 2 else Run(part, theme.text)
-            for index, part in enumerate(_AXIS.split(text))
-        )
+    def _write_layout(self, text: str) -> Line:
+        return layout_line(text, self._theme)
 
-    def _splits(self, layout: str) -> Line:
+    def _write_splits(self, layout: str) -> Line:
         split = [word for word in layout.split() if _AXIS.search(word)]
         own = [word for word in split if word not in self._common]
         return self._layout(" ".join(own or split)) if split else (Run("whole", self._theme.muted),)

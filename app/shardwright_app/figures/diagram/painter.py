@@ -10,6 +10,7 @@ from shardwright_app.figures.diagram.cards import (
     FULL_ZOOM,
     LEADING,
     PADDING,
+    PIN,
     TEXT_SIZE,
     Card,
 )
@@ -93,6 +94,8 @@ class Painter:
         notes = [Run(counted(len(computing), "operator") + "     ", theme.muted)]
         if departures := sum(operator.differs for operator in computing):
             notes.append(Run(f"{DEPARTURE} {counted(departures, 'departure')}     ", theme.text))
+        if pins := sum(operator.pinned for operator in diagram.members):
+            notes.append(Run(f"{PIN} {counted(pins, 'pin')}     ", theme.text))
         sheet.text(x, y, (*notes, *diagram.summary), max(0.87 * size, _NAME_SIZE), room=right - x)
 
     def _wire(self, wire: Wire) -> None:
@@ -115,6 +118,8 @@ class Painter:
             fill, radius = theme.line, box.width
         elif card.role == "weight":
             fill, stroke = mix(theme.panel, theme.border, 0.25), theme.border
+        elif card.role == "given":
+            fill, radius = theme.panel, 3 * radius
         elif card.role == "traffic":
             stroke = theme.dimension(card.axis or "")
             fill, radius = theme.tint(stroke, 0.1), 2 * radius

@@ -33,6 +33,7 @@ class Wrapper:
         # A page asks for the same few widths several times over.
         self._spans = lru_cache(16)(self._break_rows)
         self._closed_up = lru_cache(1024)(self._close_up)
+        self.wrap = lru_cache(2)(self._wrap)
         count = max(layers.column, default=0) + 1
         self._members: list[list[int]] = [[] for _ in range(count)]
         for node, column in enumerate(layers.column):
@@ -48,6 +49,7 @@ class Wrapper:
         ]
         self._lanes = [self._assign_lanes(joined.get(column, [])) for column in range(count)]
         gaps = [_GAP + _LANE * max(lanes.values(), default=0) for lanes in self._lanes]
+        self._margins = [_LANE * len(nodes) + _ROW_GAP if nodes else 0.0 for nodes in self._leaving]
         self._x = [0.0, *accumulate(map(sum, zip(self._widths, gaps, strict=True)))]
 
     def size(self, limit: float) -> Point:
@@ -55,7 +57,7 @@ class Wrapper:
         width = max(self._row_width(*span) for span in spans)
         return width, sum(self._row_height(*span) for span in spans)
 
-    def wrap(self, limit: float) -> Rows:
+    def _wrap(self, limit: float) -> Rows:
         layers, spans = self._layers, self._spans(limit)
         boxes = [Box(0, 0, 0, 0)] * len(layers.extents)
         ports = [0.0] * len(boxes)
@@ -112,8 +114,7 @@ class Wrapper:
 
     def _margin(self, column: int) -> float:
         """The room that edges need beside a row that breaks after `column`."""
-        carried = len(self._leaving[column]) if column >= 0 else 0
-        return _LANE * carried + _ROW_GAP if carried else 0.0
+        return self._margins[column] if column >= 0 else 0.0
 
     def _row_width(self, first: int, last: int) -> float:
         columns = self._x[last] + self._widths[last] - self._x[first]

@@ -18,6 +18,8 @@ def operator_text(operator: ShardedOperator, edges: list[ShardedEdge]) -> str:
         lines.append(f"computes {forward} forward and {backward} backward")
         if operator.differs:
             lines.append(f"departs from the recipe, whose output is {operator.recipe_output}")
+    if operator.pinned:
+        lines.append("pinned")
     if operator.kept_bytes:
         lines.append(f"keeps {format_bytes(operator.kept_bytes)} besides its inputs")
     if operator.state_bytes:

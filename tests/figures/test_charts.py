@@ -1,0 +1,87 @@
+"""The views that plot: what is clicked is what was drawn there."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from figures.subjects import pixels, shown, subject_of, supplied_for, texts
+from figures.test_tensor_view import click
+from shardwright_app.figures.catalog import VIEWS
+from shardwright_app.figures.lanes import Lanes
+from shardwright_app.figures.needs import missing
+from shardwright_app.figures.subject import Selection
+
+
+def test_a_part_opens_into_its_operators_and_stays_open():
+    view = shown("time", "dense")
+    click(view, Selection("part", "forward"))
+    click(view, Selection("operator", "decoder.up"))
+    assert "Behind forward" in texts(view)
+    view.select(Selection("edge", ("decoder.down", "decoder.mlp_sum", 1)))
+    assert "Behind tensor traffic" in texts(view)
+
+
+def test_each_pass_gives_its_micro_batch_at_any_zoom():
+    view = shown("pipeline", "small")
+    timeline = view.subject.timeline
+    for factor in (1, 3):
+        view.zoom(*pixels(view, 400, 100), factor)
+        window = view.camera.window
+        for at, middle_s in enumerate((timeline.start_s + timeline.end_s) / 2):
+            x = view.camera.point(middle_s, 0)[0]
+            y = window.y + window.height * (timeline.stage[at] + 0.5) / 2
+            if window.contains(x, y):
+                hit = view.hit(*pixels(view, x, y))
+                assert hit == Selection("micro_batch", timeline.micro_batch[at])
+                assert view.outline(hit).contains(x, y)
+
+
+@pytest.mark.parametrize("slices", [1, 7, 5000])
+def test_slices_of_a_timeline_lose_no_work_and_no_peak(slices):
+    timeline = supplied_for("pipeline", "dense").timeline
+    lanes, edges_s = Lanes(timeline), np.linspace(0, timeline.step_s, slices + 1)
+    for stage, peak_gib in enumerate(timeline.peak_gib):
+        work_s = (timeline.end_s - timeline.start_s)[timeline.stage == stage].sum()
+        assert lanes.shares(stage, edges_s)[1] @ np.diff(edges_s) == pytest.approx(work_s)
+        assert lanes.memory_gib(stage, edges_s).max() == pytest.approx(peak_gib)
+
+
+def test_a_click_among_the_plans_gives_one_that_lies_there():
+    view = shown("plans", "small")
+    view.set_option("whole", True)
+    found = view.subject.trade_offs
+    click(view, Selection("plan", len(found.ranking.plans) - 1))
+    for index in range(len(found.fails)):
+        place = view.outline(Selection("candidate", index)).centre
+        hit = view.hit(*pixels(view, *place))
+        assert view.outline(hit).grown(2).contains(*place)
+    for index, plan in found.front.items():
+        assert found.ranking.cloud.plan(index) == plan.plan
+
+
+def test_a_new_ranking_needs_its_own_front():
+    subject, needs = supplied_for("plans", "small"), VIEWS["plans"].needs
+    assert missing(needs, subject) == ()
+    assert missing(needs, replace(subject, ranking=replace(subject.ranking))) == ("trade_offs",)
+
+
+def test_a_point_of_the_curve_lists_its_departures():
+    view = shown("departures", "own")
+    click(view, Selection("departures", 1))
+    first, last = view.subject.curve[1], view.subject.curve[-1]
+    assert set(texts(view)) & {*first.operators, *last.operators} == set(first.operators)
+
+
+def test_a_size_without_a_plan_says_why():
+    view = shown("scaling", "small")
+    subject = view.subject
+    lost = replace(subject.scaling[0], best=None, obstacle="nothing fits")
+    view.show(replace(subject, scaling=(lost, *subject.scaling[1:])))
+    click(view, Selection("size", 0))
+    assert "nothing fits" in texts(view)
+
+
+def test_a_plan_is_the_same_as_itself():
+    subject = subject_of("small")
+    assert "The two plans are the same" in texts(shown("compare", replace(subject, other=subject)))

@@ -1,0 +1,37 @@
+import pytest
+
+from figures.subjects import subject_of
+from jobs import planned
+from shardwright.core.units import GIB
+from shardwright.planning.breakdown import breakdown
+from shardwright.planning.shard import as_is
+
+
+def parts_of(overlap):
+    job, plan = planned({"training.overlap": overlap}, tp=2, pp=2, sp=True, zero=1)
+    return {part.name: part for part in breakdown(job, as_is(job, plan)).parts}
+
+
+@pytest.mark.parametrize("name", ["dense", "experts", "hybrid", "own"])
+def test_the_terms_sum_to_the_estimates_items(name):
+    subject = subject_of(name)
+    terms = breakdown(subject.job, subject.sharded).terms
+    for index, stage in enumerate(subject.sharded.estimate.stages):
+        for item, size_gib in stage.memory_gib.items():
+            total = sum(term.size_bytes for term in terms.get((index, item), ()))
+            assert total / GIB == pytest.approx(size_gib)
+
+
+def test_what_is_hidden_is_what_overlap_saves():
+    plain, overlapped = parts_of(False)["tensor_traffic"], parts_of(True)["tensor_traffic"]
+    assert plain.hidden_s == 0 < overlapped.hidden_s
+    assert overlapped.exposed_s + overlapped.hidden_s == pytest.approx(plain.exposed_s)
+
+
+def test_an_operators_share_is_its_own_time_in_every_pass():
+    subject = subject_of("dense")
+    found, priced = breakdown(subject.job, subject.sharded), subject.sharded.estimate
+    up = next(op for op in subject.sharded.description.operators if op.name == "decoder.up")
+    passes = priced.plan.micro_batches * priced.stages[found.stage].layers
+    forward = next(part for part in found.parts if part.name == "forward")
+    assert forward.owners_s[up.name] == pytest.approx(passes * up.forward_s)
