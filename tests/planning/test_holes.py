@@ -9,9 +9,13 @@ from jobs import job_of, planned
 from shardwright.cost.blocks import block_parts
 from shardwright.cost.estimate import estimate, plan_pipeline
 from shardwright.cost.memory import workspace_bytes
+from shardwright.cost.operators import price_operator
+from shardwright.cost.parts import Part
+from shardwright.cost.strategies import Strategy
 from shardwright.cost.weights import time_weights
 from shardwright.model.graph import Kind
 from shardwright.planning.complete import complete
+from shardwright.planning.explain import explain_edge
 from shardwright.planning.shard import Sharder, as_is, shard
 from shardwright.solver.evaluation import evaluate
 
@@ -93,3 +97,59 @@ def test_any_sharding_costs_in_the_ilp_what_it_costs_in_the_estimate(model):
         assert scored.objective == pytest.approx((weights * parts).sum(), rel=1e-3)
         peak_gib = (np.max(scored.row_memory) + workspace_bytes(job)) / 2**30
         assert peak_gib == pytest.approx(estimate(job, plan, sharding).allocated_gib)
+
+
+def test_a_lookup_of_everybodys_tokens_gathers_their_ids_and_reads_whole_cache_lines():
+    keys = GENERIC | {"cluster.nodes": 32, "training.global_batch": 256}
+    sharder = Sharder(*planned(keys, zero=1))
+    lookup = sharder.setting.graph["embedding.lookup"]
+    strategies = [Strategy.of({"batch": ("dp",)}), Strategy.of({"hidden": ("dp",)})]
+    parts = price_operator(sharder.setting, lookup, strategies).parts
+    (own_ids_s, all_ids_s), (wide_s, narrow_s) = (
+        parts[Part.CONTEXT_FORWARD_S],
+        parts[Part.COMPUTE_FORWARD_S],
+    )
+    assert own_ids_s == 0 < all_ids_s
+    assert narrow_s > 2 * wide_s  # The same bytes, in rows of 32.
+
+
+def test_an_all_to_all_does_not_hide_behind_a_matmul_as_a_gather_does():
+    def exposed_s(overlap):
+        keys = {"sharding.pins.decoder.act": "batch seq/tp ffn", "training.overlap": overlap}
+        sharder = Sharder(*planned(keys, tp=8, sp=True))
+        sharded = sharder.as_is()
+        ends = (("decoder.up", "decoder.act", 0), ("decoder.down", "decoder.mlp_sum", 1))
+        return [explain_edge(sharder, sharded, *edge).time_s["forward"] for edge in ends]
+
+    (exchange_s, scatter_s), (plain_exchange_s, plain_scatter_s) = map(exposed_s, (True, False))
+    assert exchange_s == plain_exchange_s > 0
+    assert scatter_s < plain_scatter_s
+
+
+def test_a_weight_copied_over_tp_pays_to_sum_its_partial_gradient():
+    result = as_is(*planned({"sharding.pins.decoder.up": "batch seq/tp gate ffn"}, tp=8))
+    edge = next(e for e in result.description.edges if e.source == "decoder.up_weight")
+    (step,) = edge.backward
+    assert (step.collective, step.axes) == ("all_reduce", ("tp",))
+    assert step.size_bytes >= 2 * 7 / 8 * 2 * 14336 * 4096 * 2
+
+
+def test_a_ring_of_tiny_blocks_is_slower_than_splitting_heads():
+    def attention_s(pin):
+        keys = {"training.seq": 512, "sharding.pins.decoder.attention": pin}
+        attention = by_name(as_is(*planned(keys, tp=8)))["decoder.attention"]
+        return attention.forward_s + attention.backward_s
+
+    assert attention_s("batch seq/tp heads value_dim") > 2 * attention_s(
+        "batch seq heads/tp value_dim"
+    )
+
+
+def test_a_mesh_without_an_expert_rule_is_told_that_experts_are_copied():
+    base = {"model": "expert-layer", "cluster": {"device": "h100"}, "mesh": {"x": 8}}
+    for rules, copied in (({"batch": "x"}, True), ({"batch": "x", "experts": "x"}, False)):
+        job = job_of({"sharding.rules": rules, "sharding.memory_gib": 500}, base)
+        result = shard(job, complete(job, job.plan))
+        edge = next(e for e in result.description.edges if e.source == "moe.up_weight")
+        assert any(step.size_bytes for step in edge.backward) == copied
+        assert any("sharding.rules.experts" in note for note in result.notes) == copied

@@ -12,17 +12,32 @@ from shardwright.formats.results import sharding_json
 from shardwright.model.graph import Kind
 from shardwright.planning.choose import valid_plan
 from shardwright.planning.description import Description, ShardedEdge, ShardedOperator
-from shardwright.planning.shard import Sharded, as_is, shard
+from shardwright.planning.shard import Sharded, Sharder, as_is, shard
 from shardwright.spec.job import Job
-from shardwright_app.cli import text
+from shardwright_app.cli import shard_questions, text
 from shardwright_app.cli.arguments import add_job, job_from
 from shardwright_app.cli.outcome import Outcome
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_sharding(parser: argparse.ArgumentParser) -> None:
+    """What `sharded_from` reads."""
     add_job(parser)
     parser.add_argument(
         "--as-is", action="store_true", help="price the recipe and pins, without solving"
+    )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_sharding(parser)
+    parser.add_argument(
+        "--explain",
+        metavar="OPERATOR",
+        help="what its other strategies would add; or 'SOURCE->TARGET', for an edge",
+    )
+    parser.add_argument("--all", action="store_true", help="with --explain, list every strategy")
+    parser.add_argument("--curve", action="store_true", help="the gain by number of departures")
+    parser.add_argument(
+        "--verify", action="store_true", help="run it on simulated devices, and compare results"
     )
 
 
@@ -32,16 +47,50 @@ def sharded_from(arguments: argparse.Namespace, progress: Progress) -> tuple[Job
 
 
 def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
-    job, sharded = sharded_from(arguments, progress)
-    lines: list[RenderableType] = [text.heading(job, sharded.estimate.plan)]
-    for block in sharded.description.blocks:
+    job, plan = valid_plan(job_from(arguments), arguments.rank, progress)
+    sharder = Sharder(job, plan, progress)
+    # A mistyped name should not cost a solve.
+    subjects = shard_questions.subjects(sharder, arguments.explain)
+    sharded = sharder.as_is() if arguments.as_is else sharder.solve()
+    answers = []
+    if arguments.explain is not None:
+        answers.append(shard_questions.explained(sharder, sharded, subjects, arguments.all))
+    if arguments.curve:
+        answers.append(shard_questions.curve(sharder))
+    lines: list[RenderableType] = [text.heading(job, plan)]
+    for block in () if answers else sharded.description.blocks:
         lines += ["", Text(f"{block.name} × {block.repeats}", style="bold")]
         lines += _block(sharded.description, block.name)
-    lines += ["", text.summary(sharded.estimate), _verdict(sharded), *text.notes(sharded.notes)]
-    return Outcome(sharding_json(sharded), lines, sharded.status not in ("infeasible", "unknown"))
+    lines += ["", *_figures(job, sharded), _verdict(sharded), *text.notes(sharded.notes)]
+    if arguments.verify:
+        answers.append(shard_questions.verified(sharder, sharded))
+    document = sharding_json(sharded)
+    for answer in answers:
+        document |= answer.json
+        lines += ["", *answer.text]
+    feasible = sharded.status not in ("infeasible", "unknown")
+    return Outcome(document, lines, feasible and all(answer.yes for answer in answers))
+
+
+def _figures(job: Job, sharded: Sharded) -> list[RenderableType]:
+    if sharded.estimate is sharded.recipe_estimate:
+        return [text.summary(sharded.estimate)]
+    name = job.framework.name
+    this, recipe = "This sharding", "The recipe"
+    if sharded.cannot_run:
+        this, recipe = f"{this}, which {name} cannot run", f"{recipe}, which is what {name} runs"
+    return [
+        Text(f"{this}:", style="bold"),
+        text.summary(sharded.estimate),
+        Text(f"{recipe}:", style="bold"),
+        text.summary(sharded.recipe_estimate),
+        "",
+    ]
 
 
 def _verdict(sharded: Sharded) -> str:
+    if sharded.status in ("infeasible", "unknown"):
+        return "Infeasible." if sharded.status == "infeasible" else "The time ran out."
     if sharded.objective is None or sharded.objective_bound is None:
         return "Not solved: this is the recipe, with any pins."
     gap = 1 - sharded.objective_bound / sharded.objective
@@ -49,9 +98,11 @@ def _verdict(sharded: Sharded) -> str:
     if not (count := len(sharded.departures)) and sharded.estimate is sharded.recipe_estimate:
         return f"The recipe stands; the ILP's answer is {proof}."
     recipe_s = sharded.recipe_estimate.step_s
+    changes = {0: "Forks and weights alone change", 1: "1 departure (*) changes"}
     return (
-        f"{count} departures (*) change the recipe's {format_time(recipe_s)} by "
-        f"{sharded.estimate.step_s / recipe_s - 1:+.1%}; the ILP's answer is {proof}."
+        f"{changes.get(count, f'{count} departures (*) change')} the recipe's "
+        f"{format_time(recipe_s)} by {sharded.estimate.step_s / recipe_s - 1:+.1%}; "
+        f"the ILP's answer is {proof}."
     )
 
 

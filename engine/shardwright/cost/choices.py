@@ -28,11 +28,13 @@ def choices(setting: Setting, steering: Steering) -> dict[str, tuple[Strategy, .
     # A follower takes its leader's index, so the two need one list.
     pools: dict[str, list[Strategy]] = defaultdict(list)
     for name in graph.operators:
-        given = (steering.baseline[name], steering.recipe[name], steering.pinned[name])
-        pools[followed.get(name, name)] += [*given, *steering.pins.get(name, ())]
+        pools[followed.get(name, name)] += [steering.baseline[name], steering.recipe[name]]
     for name, operator in graph.operators.items():
         if operator.kind is not Kind.PARAMETER and name not in followed:
             pools[name] += _strategies(setting, operator, steering.recipe[name])
+    # Pins come last, so one on a listed strategy leaves the list and its tables as they were.
+    for name in graph.operators:
+        pools[followed.get(name, name)] += [steering.pinned[name], *steering.pins.get(name, ())]
     # A parameter is stored as it is used, so the plan's zero alone decides what is gathered.
     for name, operator in graph.operators.items():
         if operator.kind is Kind.PARAMETER:

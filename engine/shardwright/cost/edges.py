@@ -21,6 +21,7 @@ from shardwright.model.graph import Edge, Kind, View
 # A layer's two branches run one after the other, so about half its copies are live at once.
 _LIVE_SHARE_IN_LAYER = 0.5
 _REPLICATED, _PARTIAL = -1, -2
+_EXCHANGE_PASSES = 2
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def copies(starts: Sequence[Layout], ends: Sequence[Layout]) -> Ints:
     before, after = places(starts)[:, None], places(ends)
     sliced = ((before == _REPLICATED) & (after >= 0)).any(axis=2)
     exchanged = ((before >= 0) & (after >= 0) & (before != after)).any(axis=2)
-    passes: Ints = sliced + 2 * exchanged
+    passes: Ints = sliced + _EXCHANGE_PASSES * exchanged
     return passes
 
 
@@ -177,7 +178,8 @@ def _traffic_parts(setting: Setting, edge: Edge, crossed: Crossing) -> Parts:
     backward_s = crossed.backward_s + crossed.regather * crossed.forward_s
     if setting.graph[edge.source].output.view == "experts":
         return {Part.EXPERT_FORWARD_S: forward_s, Part.EXPERT_BACKWARD_S: backward_s}
-    context = 1.0 * crossed.on_context
+    # Only gathers and scatters are cut up to run behind a matmul; an all-to-all is waited for.
+    context = 1.0 * np.logical_or(crossed.on_context, crossed.forward_copies >= _EXCHANGE_PASSES)
     return {
         Part.TENSOR_FORWARD_S: (1 - context) * forward_s,
         Part.TENSOR_BACKWARD_S: (1 - context) * backward_s,

@@ -65,11 +65,12 @@ def edge_tables(
     choices: Mapping[str, Sequence[Strategy]],
     fetched: Mapping[str, Collection[Strategy]],
     progress: Progress,
+    known: Mapping[Edge, EdgeTable] | None = None,
 ) -> dict[Edge, EdgeTable]:
     """A parameter may be stored otherwise than it is used only under its `fetched` strategies."""
-    graph, tables = setting.graph, {}
+    graph, tables = setting.graph, dict(known or {})
     by_tensor: dict[tuple[Tensor, tuple[float, float]], dict[Edge, _Ends]] = defaultdict(dict)
-    for edge in graph.edges:
+    for edge in [edge for edge in graph.edges if edge not in tables]:
         progress.check()
         ends, source = _ends(setting, edge, choices), graph[edge.source]
         if source.kind is Kind.PARAMETER:
@@ -89,7 +90,7 @@ def edge_tables(
                 [p.gradient for p in ends.wanted], [p.gradient for p in ends.made]
             )
             tables[edge] = _table(setting, edge, ends, forward_s, bool(gradient_width) * back_s.T)
-    return tables
+    return {edge: tables[edge] for edge in graph.edges}
 
 
 def _time_s(

@@ -1,5 +1,6 @@
 """Results as the JSON that scripts read. These keys are a contract: add, but never rename."""
 
+import math
 from dataclasses import asdict
 from typing import Any
 
@@ -9,6 +10,7 @@ from shardwright.model.counts import block_parameters, parameters
 from shardwright.model.decoder import build_graph
 from shardwright.planning.check import Checked
 from shardwright.planning.description import ShardedEdge, ShardedOperator, Transfer
+from shardwright.planning.explained import EdgeExplanation, OperatorExplanation
 from shardwright.planning.reshard import Resharding
 from shardwright.planning.search import Ranking
 from shardwright.planning.shard import Sharded
@@ -102,17 +104,45 @@ def sharding_json(sharded: Sharded) -> Document:
         "recipe_step_s": sharded.recipe_estimate.step_s,
         "allocated_gib": estimate.allocated_gib,
         "recipe_allocated_gib": sharded.recipe_estimate.allocated_gib,
+        "recipe_verdict": sharded.recipe_estimate.verdict,
         "limit_gib": sharded.limit_gib,
         "verdict": estimate.verdict,
         "departures": len(sharded.departures),
         "departed": list(sharded.departures),
         "cannot_run": list(sharded.cannot_run),
+        "conflict": sharded.conflict and asdict(sharded.conflict),
         "notes": list(sharded.notes),
         "caveats": list(estimate.caveats),
         "mesh": dict(description.mesh),
         "blocks": {block.name: block.repeats for block in description.blocks},
         "operators": [_operator(operator) for operator in description.operators],
         "edges": [_edge(edge) for edge in description.edges],
+    }
+
+
+def operator_explanation_json(explanation: OperatorExplanation) -> Document:
+    return {
+        "operator": explanation.operator.name,
+        "summary": explanation.summary,
+        "solved_again": explanation.solved_again,
+        "alternatives": [asdict(alternative) for alternative in explanation.alternatives],
+    }
+
+
+def edge_explanation_json(explanation: EdgeExplanation) -> Document:
+    edge, table = explanation.edge, explanation.cost_s.tolist()
+    return {
+        "from": edge.source,
+        "to": edge.target,
+        "input": edge.input,
+        "forward": explanation.forward,
+        "backward": explanation.backward,
+        "time_s": explanation.time_s,
+        "memory_gib": explanation.memory_gib,
+        "made": list(explanation.made),
+        "wanted": list(explanation.wanted),
+        "cost_s": [[cost_s if math.isfinite(cost_s) else None for cost_s in row] for row in table],
+        "chosen": list(explanation.chosen),
     }
 
 

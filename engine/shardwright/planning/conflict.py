@@ -47,7 +47,7 @@ def find_conflict(job: Job, posed: Formulation, limit_gib: float, progress: Prog
 
 
 class _Trials:
-    """Solves with some fields only. Each answer also vouches for every other field that it meets."""
+    """Solves with some fields only. An answer also vouches for the other fields that it meets."""
 
     def __init__(self, posed: Formulation, clock: Clock) -> None:
         self._posed, self._clock = posed, clock

@@ -135,8 +135,9 @@ def formulate(
     limit_gib: float,
     step_s: float,
     progress: Progress,
+    earlier: Formulation | None = None,
 ) -> Formulation:
-    """`step_s` only scales the price of a tie."""
+    """`step_s` only scales the price of a tie. `earlier` was posed under other steering only."""
     graph, section, prices = setting.graph, setting.job.sharding, Prices(setting, plan)
     options, followed = choices(setting, steering), leaders(setting)
     number = {name: index for index, name in enumerate(options)}
@@ -162,7 +163,8 @@ def formulate(
         terms = prices.memory(operator.block, parts, shape)
         memory += [NodeMemory(number[name], size, weights) for size, weights in terms]
 
-    tables = edge_tables(setting, options, _fetched(setting, steering), progress)
+    known = _still_valid(graph, options, earlier) if earlier else {}
+    tables = edge_tables(setting, options, _fetched(setting, steering), progress, known)
     for edge, table in tables.items():
         ends, area = (number[edge.source], number[edge.target]), table.allowed.shape
         time_s = np.where(table.allowed, prices.time_s(edge.block, table.parts, area), np.inf)
@@ -190,6 +192,18 @@ def formulate(
     if section.elementwise_follows:
         restrictions["sharding.elementwise_follows"] = Restriction({}, tuple(following))
     return Formulation(problem, options, restrictions, prices.row_stages, tables, prices)
+
+
+def _still_valid(
+    graph: Graph, options: Mapping[str, Sequence[Strategy]], earlier: Formulation
+) -> dict[GraphEdge, EdgeTable]:
+    """Pins change how weights may be fetched, so only the edges of activations can be kept."""
+    same = {name for name, listed in options.items() if listed == earlier.choices[name]}
+    return {
+        edge: table
+        for edge, table in earlier.tables.items()
+        if {edge.source, edge.target} <= same and graph[edge.source].kind is not Kind.PARAMETER
+    }
 
 
 def _narrowing(

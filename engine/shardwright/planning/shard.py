@@ -66,22 +66,40 @@ def shard(job: Job, plan: Plan, progress: Progress | None = None) -> Sharded:
 
 
 class Sharder:
-    """Poses a plan's problem once, for its answer and for questions about it."""
+    """Poses a plan's problem once, for its answer and for questions about it.
 
-    def __init__(self, job: Job, plan: Plan, progress: Progress | None = None) -> None:
+    `earlier` may be any other sharder. If only the steering has changed since, its prices are kept.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        plan: Plan,
+        progress: Progress | None = None,
+        earlier: "Sharder | None" = None,
+    ) -> None:
         self.job, self.plan, self.progress = job, plan, progress or Progress()
         self.setting = Setting.of(job, plan)
         self.steering: Steering = steering_of(self.setting)
         self.recipe_estimate = estimate(job, plan, self.steering.recipe)
         self.limit_gib = memory_limit_gib(job, self.recipe_estimate.allocated_gib)
         self._posed: Formulation | None = None
+        self._earlier: Formulation | None = None
+        if earlier and (_unsteered(earlier.job), earlier.plan) == (_unsteered(job), plan):
+            self._earlier = earlier._posed
 
     @property
     def posed(self) -> Formulation:
         if self._posed is None:
             limit_gib, step_s = self.limit_gib * _SLACK, self.recipe_estimate.step_s
             self._posed = formulate(
-                self.setting, self.plan, self.steering, limit_gib, step_s, self.progress
+                self.setting,
+                self.plan,
+                self.steering,
+                limit_gib,
+                step_s,
+                self.progress,
+                self._earlier,
             )
         return self._posed
 
@@ -183,6 +201,13 @@ class Sharder:
         elif self.job.model.experts:
             notes.append("Which device holds which experts was not the solver's to change.")
         return notes
+
+
+def _unsteered(job: Job) -> Job:
+    """Of the sharding section, only these bear on the parts of an edge."""
+    section = job.sharding
+    kept = type(section)(rules=section.rules, forward_only=section.forward_only)
+    return replace(job, sharding=kept)
 
 
 def _beyond_recipe(description: Description) -> tuple[str, ...]:

@@ -134,6 +134,8 @@ class Search:
 
     def _limits_to_blame(self, part: Part) -> bool:
         """Whether the gap comes more from pricing the limits than from splitting buckets."""
+        if not part.prices.any():  # no price helps, so the buckets hide what the limits cost
+            return False
         priced = min((a.cost + part.prices @ a.excess for a in part.answers), default=math.inf)
         return bool(priced - part.bound < 0.5 * (self._target - part.bound))
 
@@ -159,6 +161,8 @@ class Search:
             pricing.add(answer.cost, answer.excess)
             proposed, promise = pricing.propose()
             enough = 0.1 * min(self._target - best.bound, abs(best.bound))
+            if not part.prices.any():  # branching needs prices, however little they add
+                enough = 0.0
             if promise - best.bound <= enough or np.allclose(proposed, prices, rtol=1e-6, atol=0):
                 break
             prices = proposed

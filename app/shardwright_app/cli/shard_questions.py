@@ -1,0 +1,167 @@
+"""`shardwright shard --explain`, `--curve` and `--verify`"""
+
+import math
+from dataclasses import asdict
+from typing import NamedTuple
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from shardwright.core.documents import Document
+from shardwright.core.units import format_time
+from shardwright.formats.results import edge_explanation_json, operator_explanation_json
+from shardwright.model.graph import Edge
+from shardwright.planning.curve import departure_curve
+from shardwright.planning.explain import explain_operator
+from shardwright.planning.explain_edges import edges_between, explain_edge
+from shardwright.planning.explained import Alternative, EdgeExplanation, OperatorExplanation
+from shardwright.planning.shard import Sharded, Sharder
+from shardwright.planning.verify import TOLERANCE, verify
+from shardwright_app.cli import text
+from shardwright_app.cli.outcome import Outcome
+
+_MAX_ROWS = 12
+_MAX_PAIRS = 5
+
+
+class Subjects(NamedTuple):
+    operator: str | None
+    edges: list[Edge]
+
+
+def subjects(sharder: Sharder, typed: str | None) -> Subjects:
+    graph = sharder.setting.graph
+    if typed is None:
+        return Subjects(None, [])
+    source, arrow, target = (word.strip() for word in typed.replace("→", "->").partition("->"))
+    if arrow:
+        return Subjects(None, edges_between(graph, source, target))
+    name = graph[source].name
+    return Subjects(name, [edge for edge in graph.edges if name in (edge.source, edge.target)])
+
+
+def explained(sharder: Sharder, sharded: Sharded, about: Subjects, every: bool) -> Outcome:
+    document: Document = {}
+    lines: list[RenderableType] = []
+    if about.operator:
+        explanation = explain_operator(sharder, sharded, about.operator)
+        document, lines = operator_explanation_json(explanation), _operator(explanation, every)
+    edges = [explain_edge(sharder, sharded, e.source, e.target, e.input) for e in about.edges]
+    for edge in edges:
+        lines += [""] * bool(lines) + _edge(edge)
+        if not about.operator:
+            lines += ["", _pairs(edge, every)]
+    return Outcome({"explain": document | {"edges": [*map(edge_explanation_json, edges)]}}, lines)
+
+
+def _signed_s(time_s: float | None) -> str:
+    if time_s is None or not math.isfinite(time_s):
+        return "cannot"
+    return f"{'+' if time_s > 0 else '-'}{format_time(abs(time_s))}" if abs(time_s) > 1e-9 else "0"
+
+
+def _signed_gib(size_gib: float | None) -> str:
+    return "" if size_gib is None else f"{size_gib:+.2f}" if abs(size_gib) >= 0.005 else "0"
+
+
+def _solved(alternative: Alternative) -> str:
+    if alternative.infeasible:
+        return "infeasible"
+    if alternative.bound_s is None:
+        return ""
+    if alternative.settled:
+        return _signed_s(alternative.solved_s)
+    bound = _signed_s(alternative.bound_s)
+    found_s = alternative.solved_s
+    return f"at least {bound}" if found_s is None else f"{bound} to {_signed_s(found_s)}"
+
+
+def _operator(explanation: OperatorExplanation, every: bool) -> list[RenderableType]:
+    ranked = explanation.alternatives
+    shown = [a for n, a in enumerate(ranked) if every or n < _MAX_ROWS or a.is_recipe]
+    rows = [
+        (
+            "chosen" if a.chosen else "recipe" * a.is_recipe,
+            a.pin,
+            _signed_s(a.fixed_s),
+            _signed_gib(a.fixed_gib),
+            ", ".join(field.removeprefix("sharding.") for field in a.breaks),
+            _solved(a),
+            _signed_gib(a.solved_gib),
+        )
+        for a in shown
+    ]
+    headers = ("", "strategy, as a pin", "neighbours fixed", "GiB", "breaks", "solved again", "GiB")
+    lines: list[RenderableType] = [
+        Text(explanation.operator.name, style="bold"),
+        explanation.summary,
+        "",
+        text.table(headers, rows, left=(0, 1, 4)),
+        "Times are added to the step, as the ILP prices it.",
+    ]
+    if hidden := len(ranked) - len(shown):
+        lines.append(f"--all lists {hidden} more.")
+    return lines
+
+
+def _edge(explanation: EdgeExplanation) -> list[RenderableType]:
+    edge = explanation.edge
+    parts = [
+        f"{name} {format_time(time_s)}" for name, time_s in explanation.time_s.items() if time_s
+    ]
+    parts += [f"memory {explanation.memory_gib:.2f} GiB"] * (explanation.memory_gib >= 0.005)
+    return [
+        Text(f"{edge.source} → {edge.target}, input {edge.input}", style="bold"),
+        f"  forward:  {explanation.forward}",
+        f"  backward: {explanation.backward}",
+        f"  a step:   {', '.join(parts) or 'no cost'}",
+    ]
+
+
+def _pairs(explanation: EdgeExplanation, every: bool) -> RenderableType:
+    """The cheapest pairs with one end as it is; the JSON has the whole table."""
+    (row, column), cost_s = explanation.chosen, explanation.cost_s
+    most = None if every else _MAX_PAIRS
+    pairs = [(row, column)]
+    pairs += [(int(r), column) for r in cost_s[:, column].argsort(kind="stable")[:most]]
+    pairs += [(row, int(c)) for c in cost_s[row].argsort(kind="stable")[:most]]
+    rows = [
+        (
+            "chosen" * ((r, c) == (row, column)),
+            explanation.made[r],
+            explanation.wanted[c],
+            format_time(cost_s[r, c]) if math.isfinite(cost_s[r, c]) else "cannot",
+        )
+        for r, c in dict.fromkeys(pairs)
+    ]
+    return text.table(("", "made", "wanted", "a step"), rows, left=(0, 1, 2))
+
+
+def curve(sharder: Sharder) -> Outcome:
+    points = departure_curve(sharder)
+    rows, before = [], tuple[str, ...]()
+    for point in points:
+        changes = [f"+{name}" for name in point.operators if name not in before]
+        changes += [f"-{name}" for name in before if name not in point.operators]
+        step, size = format_time(point.step_s), f"{point.allocated_gib:.1f}"
+        rows.append((point.departures, step, f"{point.gain:.1%}", size, " ".join(changes)))
+        before = point.operators
+    headers = ("departures", "step", "gain", "GiB", "against the row above")
+    table = text.table(headers, rows, left=(4,)) if rows else "No sharding was found for a curve."
+    return Outcome({"curve": [asdict(point) for point in points]}, [table], bool(points))
+
+
+def verified(sharder: Sharder, sharded: Sharded) -> Outcome:
+    result = verify(sharder.job, sharder.plan, sharded.sharding, sharder.progress)
+    error = result.max_relative_error
+    line = Text.assemble(
+        ("Verified", "green") if result.passed else ("Verification failed", "red"),
+        f": the largest relative error is {error:.1e}, in {result.worst}, and {TOLERANCE:.0e} "
+        f"is allowed. {result.tensors:,} tensors were compared on {result.devices:,} simulated "
+        f"devices, after {result.collectives:,} collectives.",
+    )
+    # JSON has no infinity.
+    figure = {"max_relative_error": error if math.isfinite(error) else None}
+    details = asdict(result) | figure | {"passed": result.passed}
+    lines = [line, *text.notes(result.notes)]
+    return Outcome(figure | {"verification": details}, lines, result.passed)
