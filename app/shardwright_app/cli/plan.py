@@ -9,6 +9,7 @@ from rich.console import RenderableType
 from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
 from shardwright.core.units import format_time
+from shardwright.cost.confidence import RESOLUTION
 from shardwright.cost.estimate import Estimate
 from shardwright.formats.job_file import read_job
 from shardwright.formats.results import ranking_json
@@ -65,6 +66,13 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
         if safe:
             words, slower = "  ".join(safe.plan.words()), best.tokens_per_s / safe.tokens_per_s - 1
             remarks[0] += f" The fastest with room to spare is {slower:.1%} slower: {words}"
+    if ranking.indistinct > 1:
+        last = f"1 to {ranking.indistinct}" + (
+            ", at least," if ranking.indistinct == arguments.top else ""
+        )
+        remarks.insert(
+            0, f"Plans {last} are within {RESOLUTION:.0%}, too close to call: try a few."
+        )
     lines += text.notes(remarks)
     if arguments.output:
         _save(arguments, job, best.plan)

@@ -1,5 +1,7 @@
 """How far to trust an estimate: its range, and where no measured run stands behind it."""
 
+from math import exp, hypot, log
+
 from shardwright.spec.graph_model import GraphModel
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Plan
@@ -9,9 +11,9 @@ RESOLUTION = 0.05
 
 _LARGEST_CLUSTER = 4096
 _LONGEST_SEQ = 262_144
-# Each of these multiplies the range's width, in logarithms.
-_UNMEASURED_WIDENS = 1.5
-_EXPERTS_WIDEN = 2.5
+# In logarithms. Expert runs of one plan differ by a third between versions of the dispatcher.
+_UNMEASURED_DOUBT = 0.15
+_EXPERTS_DOUBT = 0.33
 
 
 def unmeasured(job: Job, plan: Plan) -> list[str]:
@@ -54,7 +56,12 @@ def step_range_s(job: Job, plan: Plan, step_s: float) -> tuple[float, float]:
     if job.calibration and job.calibration.step_range and not foreign(job):
         low, high = job.calibration.step_range
         return step_s * low, step_s * high
-    width = _UNMEASURED_WIDENS if unmeasured(job, plan) else 1.0
-    if job.model.experts and job.framework.overlaps_experts:  # Dispatchers differ by version.
-        width = _EXPERTS_WIDEN
-    return step_s * job.constants.range_low**width, step_s * job.constants.range_high**width
+    # Doubts add as independent errors do.
+    doubts = (
+        _UNMEASURED_DOUBT * bool(unmeasured(job, plan)),
+        _EXPERTS_DOUBT * bool(job.model.experts),
+    )
+    below, above = (
+        hypot(log(x), *doubts) for x in (job.constants.range_low, job.constants.range_high)
+    )
+    return step_s * exp(-below), step_s * exp(above)

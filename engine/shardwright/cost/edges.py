@@ -8,6 +8,7 @@ import numpy as np
 from shardwright.core.arrays import Ints, Numbers
 from shardwright.core.collectives import Collective
 from shardwright.core.units import DTYPE_BYTES
+from shardwright.cost import stack
 from shardwright.cost.inference import forward_parts
 from shardwright.cost.parameters import widths
 from shardwright.cost.parts import Part, Parts
@@ -16,10 +17,12 @@ from shardwright.cost.strategies import Sharding, input_port, output_port
 from shardwright.mesh.layout import Axes, Layout
 from shardwright.mesh.resharding import shortest_path
 from shardwright.mesh.steps import Price, Step
+from shardwright.model.counts import elements
 from shardwright.model.graph import Edge, Kind, View
 
 # A layer's two branches run one after the other, so about half its copies are live at once.
 _LIVE_SHARE_IN_LAYER = 0.5
+_LAUNCHES_PER_COLLECTIVE = 2.0
 _REPLICATED, _PARTIAL = -1, -2
 _EXCHANGE_PASSES = 2
 
@@ -150,6 +153,8 @@ def edge_parts(setting: Setting, edge: Edge, crossed: Crossing) -> Parts:
         parts = _parameter_parts(setting, edge, crossed)
     else:
         parts = _traffic_parts(setting, edge, crossed) | _memory_parts(setting, edge, crossed)
+        parts[Part.LAUNCHES] = _LAUNCHES_PER_COLLECTIVE * (crossed.forward_s > 0)
+        stack.adjust(setting.job, parts)
     value_bytes, gradient_bytes = element_bytes(setting, edge)
     smaller = np.minimum(crossed.source_elements, crossed.target_elements)
     pass_s = setting.kernels.memory_s(2 * smaller)
@@ -202,10 +207,17 @@ def _memory_parts(setting: Setting, edge: Edge, crossed: Crossing) -> Parts:
         shared = held & (crossed.same_layout | crossed.regather)
         kept = np.where(crossed.regather, crossed.source_elements, crossed.target_elements)
         parts[Part.KEPT_BYTES] = np.where(shared, 0, kept) * (1.0 if narrow else width)
+    if np.any(lingering := setting.job.constants.lingering):
+        parts[Part.KEPT_BYTES] = (
+            parts.get(Part.KEPT_BYTES, 0.0) + lingering * moves * larger * width
+        )
     if source.kind is Kind.STREAM:
         stream_bytes = crossed.source_elements * width
         parts[Part.CHECKPOINT_BYTES] = stream_bytes
-        parts[Part.TRANSFER_S] = setting.network.time_s(
-            Collective.PERMUTE, setting.grid.pipeline, stream_bytes
-        )
+        sent_bytes = stream_bytes
+        if setting.job.framework.splits_transfers:  # Devices that hold copies each send a piece.
+            whole = elements(source.output.dims, setting.sizes) * width
+            sent_bytes = whole / setting.grid.group(setting.grid.views["main"]).members
+        pipeline = setting.grid.pipeline
+        parts[Part.TRANSFER_S] = setting.network.time_s(Collective.PERMUTE, pipeline, sent_bytes)
     return parts

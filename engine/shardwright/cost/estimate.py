@@ -10,6 +10,7 @@ from shardwright.core.units import DAY_S, GIB
 from shardwright.cost import memory
 from shardwright.cost.blocks import block_parts
 from shardwright.cost.caveats import caveats
+from shardwright.cost.confidence import step_range_s
 from shardwright.cost.parts import Part
 from shardwright.cost.pipeline import Pipeline, Shape, pipeline_of
 from shardwright.cost.recipe import recipe
@@ -99,7 +100,7 @@ def from_parts(job: Job, plan: Plan, parts: Floats) -> Estimate:
     return Estimate(
         plan=plan,
         step_s=step_s,
-        step_s_range=(step_s * job.constants.range_low, step_s * job.constants.range_high),
+        step_s_range=step_range_s(job, plan, step_s),
         time_s=time_s,
         tokens_per_s=tokens_per_s,
         mfu=flops / (3 if job.sharding.forward_only else 1) / step_s / peak,

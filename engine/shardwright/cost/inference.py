@@ -9,6 +9,7 @@ _UNCHANGED = (
     Part.CONTEXT_FORWARD_S,
     Part.EXPERT_FORWARD_S,
     Part.WEIGHT_FORWARD_S,
+    Part.LAUNCHES,
     Part.TRANSFER_S,
     Part.PARAMETERS,
     Part.WEIGHT_BYTES,

@@ -8,10 +8,11 @@ import numpy as np
 from shardwright.core.arrays import Numbers
 from shardwright.core.collectives import Collective
 from shardwright.core.units import DTYPE_BYTES
-from shardwright.cost import eager
+from shardwright.cost import eager, stack
 from shardwright.cost.attention import attention, scan
 from shardwright.cost.experts import combine, dispatch
 from shardwright.cost.inference import forward_parts
+from shardwright.cost.launches import launches
 from shardwright.cost.parameters import parameter
 from shardwright.cost.parts import Part, Parts, Priced, Traffic
 from shardwright.cost.setting import Setting, Shards
@@ -36,6 +37,9 @@ def price_operator(setting: Setting, operator: Operator, strategies: Sequence[St
     per_output += operator.keeps_output * setting.job.activation_bytes
     if per_output:
         _add(priced.parts, Part.KEPT_BYTES, per_output * shards.elements(operator.output))
+    if operator.kind.computes:
+        priced.parts[Part.LAUNCHES] = launches(operator, setting.precision(operator) == "fp8")
+        stack.adjust(setting.job, priced.parts, operator)
     if setting.job.sharding.forward_only:
         forward = [item for item in priced.traffic if item.direction == "forward"]
         # Weights that never change are gathered for use, and not after a step.
@@ -84,9 +88,9 @@ def _contraction(setting: Setting, operator: Operator, shards: Shards) -> Priced
         # One matrix at a time is widened to 16 bits, and this one when the layer needs most.
         widened = operator.quantised and eager.ends_mlp(setting.graph, operator)
         _add(parts, Part.SCRATCH_BYTES, widened * weights * job.activation_bytes)
-    if precision == "fp8":  # Each operand is read, and written in both orientations.
-        forward_s = forward_s + kernels.stream_s(4 * inputs)
-        backward_s = backward_s + kernels.stream_s(4 * outputs)
+    if precision == "fp8":  # The kernel before writes each operand in both orientations.
+        forward_s = forward_s + kernels.stream_s(2 * inputs)
+        backward_s = backward_s + kernels.stream_s(2 * outputs)
     if operator.adapters:
         # Two thin matmuls, a scaling and a sum, which are all bound by memory.
         moved = job.activation_bytes * (operator.adapters * count * m * k + 6 * outputs)

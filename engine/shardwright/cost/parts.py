@@ -27,6 +27,7 @@ class Part(IntEnum):
     EXPERT_BACKWARD_S = auto()
     WEIGHT_FORWARD_S = auto()
     WEIGHT_BACKWARD_S = auto()
+    LAUNCHES = auto()  # A count: what the host starts for the forward pass.
     HIDDEN_S = auto()  # Traffic that an operator hides behind its own compute.
     SELECTIVE_S = auto()  # What selective recompute repeats.
     WEIGHT_GRADIENT_S = auto()  # The part of COMPUTE_BACKWARD_S that no other stage waits for.

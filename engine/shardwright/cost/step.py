@@ -6,6 +6,7 @@ import numpy as np
 
 from shardwright.core.arrays import Floats, Numbers
 from shardwright.cost.bubble import Passes
+from shardwright.cost.launches import idle_s
 from shardwright.cost.parts import Part, exposed_s
 from shardwright.cost.pipeline import Pipeline, Shape
 from shardwright.parallel.plans import Plans
@@ -43,12 +44,14 @@ class BlockTimes(NamedTuple):
 
 def block_times(job: Job, plans: Plans, parts: Floats) -> BlockTimes:
     share = tensor_share(job, plans)
+    forward_gaps_s, backward_gaps_s = idle_s(job, parts)
     forward = {
         "forward": parts[Part.COMPUTE_FORWARD_S],
         "local_copies": parts[Part.COPY_FORWARD_S],
         "tensor_traffic": share * parts[Part.TENSOR_FORWARD_S],
         "context_traffic": parts[Part.CONTEXT_FORWARD_S],
         "expert_traffic": parts[Part.EXPERT_FORWARD_S],
+        "launch_gaps": forward_gaps_s,
     }
     backward = {
         "backward": parts[Part.COMPUTE_BACKWARD_S],
@@ -56,6 +59,7 @@ def block_times(job: Job, plans: Plans, parts: Floats) -> BlockTimes:
         "tensor_traffic": share * parts[Part.TENSOR_BACKWARD_S],
         "context_traffic": parts[Part.CONTEXT_BACKWARD_S],
         "expert_traffic": parts[Part.EXPERT_BACKWARD_S],
+        "launch_gaps": backward_gaps_s,
     }
     totals_s = (np.asarray(sum(named.values())) for named in (forward, backward))
     return BlockTimes(forward, backward, *totals_s)
@@ -140,9 +144,10 @@ class Step:
             worst_s: Floats = (alone_s - slack_s).max(axis=0)
             return worst_s
 
+        hides_weights = job.framework.overlaps_weight_sync
         return {
             "gradient_sync": synchronise_s(Part.GRADIENT_SYNC_S, self.passes.backward_s),
-            "weight_sync": synchronise_s(Part.WEIGHT_SYNC_S, self.passes.forward_s),
+            "weight_sync": synchronise_s(Part.WEIGHT_SYNC_S, self.passes.forward_s * hides_weights),
             "optimizer": stages(Part.OPTIMIZER_S).max(axis=0),
         }
 

@@ -8,6 +8,7 @@ from shardwright.core.arrays import Ints
 from shardwright.model.counts import block_flops
 from shardwright.model.decoder import graph_of
 from shardwright.model.graph import Graph
+from shardwright.parallel.filling import filled_stage_layers
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Schedule
 
@@ -30,6 +31,8 @@ def default_stage_layers(
     layers, chunks = job.model.layers, pp * vpp
     if chunks == 1 or (job.framework.even_stages and layers % chunks == 0):
         return (layers // chunks,) * chunks
+    if job.framework.fills_stages:
+        return filled_stage_layers(job.model, chunks)
     return _balanced(graph_of(job), job.training.seq, pp, vpp, schedule == "dualpipev")
 
 

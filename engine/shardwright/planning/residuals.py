@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import expm1, log, sqrt
 
+import numpy as np
+
 from shardwright.core.arrays import Floats
 from shardwright.core.collectives import Collective
 from shardwright.cost.estimate import Estimate
@@ -48,7 +50,8 @@ def of_run(owner: int, run: Run, estimate: Estimate) -> list[Residual]:
         "allocated_gib": stage.allocated_gib,
         "reserved_gib": stage.reserved_gib,
     }
-    return [Residual(owner, "status", max(over, 0), _NOISE["status"])] + [
+    bound = [Residual(owner, "status", max(over, 0), _NOISE["status"])]
+    return bound * (not measured.allocated_gib and not measured.reserved_gib) + [
         Residual(owner, measure, log(value / getattr(measured, measure)), _NOISE[measure])
         for measure, value in predicted.items()
         if getattr(measured, measure)
@@ -61,7 +64,10 @@ def of_log(owner: int, collectives: CollectiveLog, job: Job) -> list[Residual]:
     domains = -(
         -nodes * cluster.devices_per_node // (cluster.link_domain or cluster.devices_per_node)
     )
-    network, group = Network(cluster, job.constants), Group(ranks, ranks / domains)
+    # Across domains a log measures the network, although the link may have held it back.
+    unlimited = job.constants.model_copy(update={"link_speed": np.inf})
+    network = Network(cluster, unlimited if domains > 1 else job.constants)
+    group = Group(ranks, ranks / domains)
     share = 1 / ranks if collectives.collective is Collective.ALL_GATHER else 1
     # However many sizes a log holds, it weighs as much as a run.
     noise = _COLLECTIVE_NOISE * sqrt(len(collectives.samples))

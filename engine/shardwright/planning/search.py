@@ -12,6 +12,7 @@ import numpy as np
 from shardwright.core.arrays import Ints, Mask
 from shardwright.core.progress import Progress
 from shardwright.cost import memory
+from shardwright.cost.confidence import RESOLUTION
 from shardwright.cost.estimate import Estimate
 from shardwright.parallel.rules import rules_for
 from shardwright.parallel.rules.rule import Case, Rule
@@ -56,6 +57,12 @@ class Ranking:
     def front(self) -> tuple[Estimate, ...]:
         """The Pareto front of time and memory, fastest first."""
         return self.cloud.front() if self.cloud else ()
+
+    @property
+    def indistinct(self) -> int:
+        """How many plans, from the first, the model cannot tell apart from it."""
+        rates = [estimate.tokens_per_s for estimate in self.plans]
+        return sum(rate * (1 + RESOLUTION) >= rates[0] for rate in rates)
 
     @property
     def candidates(self) -> int:

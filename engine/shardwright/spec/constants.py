@@ -55,8 +55,8 @@ class Constants(Section):
     runtime_gib: AtLeastZero = Field(1.8, description="The driver and the collectives' library.")
     tight_share: Share = Field(0.05, description="The margin below which a plan is tight.")
 
-    range_low: Amount = Field(0.85, description="Measured over estimated time: 5th percentile.")
-    range_high: Amount = Field(1.4, description="Measured over estimated time: 95th percentile.")
+    range_low: Amount = Field(0.82, description="Measured over estimated time: 5th percentile.")
+    range_high: Amount = Field(1.3, description="Measured over estimated time: 95th percentile.")
 
 
 SHARES = ("contention", "tp_exposed", "expert_exposed", "tight_share")

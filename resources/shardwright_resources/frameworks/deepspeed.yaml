@@ -19,3 +19,13 @@ unverified:
   - etp.offered
   - fp8.offered
 overlap: false
+splits_transfers: true
+measured: true
+constants:
+  range_low: 0.9
+  range_high: 1.22
+  network_efficiency: 0.72
+  link_speed: 0.78
+  elementwise_speed: 0.53
+  attention_speed: 0.72
+  matmul_speed: 0.92

@@ -10,3 +10,14 @@ features: [fp8, lora, offload]
 rules: [vocab.padded]
 overlap: true
 runs_any_sharding: true
+overlaps_experts: true
+measured: true
+constants:
+  range_low: 0.88
+  range_high: 1.36
+  network_efficiency: 0.62
+  link_speed: 0.83
+  elementwise_speed: 1.05
+  attention_speed: 0.52
+  matmul_speed: 0.91
+  tight_share: 0.12

@@ -11,3 +11,5 @@ unverified: [schedule.offered, op.hidden]
 overlap: true
 fp32_weights: true
 runs_any_sharding: true
+overlaps_weight_sync: true
+tuned_attention: true

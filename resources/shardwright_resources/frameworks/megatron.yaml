@@ -31,3 +31,15 @@ vocab_multiple: 128
 fp32_gradients: [bf16, fp8]
 copies_gradients: true
 placeholder_gradients: true
+overlaps_weight_sync: true
+overlaps_experts: true
+tuned_attention: true
+measured: true
+constants:
+  range_low: 0.89
+  range_high: 1.11
+  dispatch_s: 8.6e-05
+  network_efficiency: 0.92
+  link_speed: 1.08
+  attention_speed: 0.79
+  matmul_speed: 1.06

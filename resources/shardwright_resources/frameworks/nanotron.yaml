@@ -23,3 +23,19 @@ unverified:
 overlap: true
 even_stages: false
 fp32_gradients: [bf16, fp16]
+fills_stages: true
+measured: true
+constants:
+  range_low: 0.85
+  range_high: 1.35
+  dispatch_s: 7.7e-05
+  network_efficiency: 0.66
+  link_speed: 1.19
+  elementwise_speed: 0.75
+  attention_speed: 0.8
+  matmul_speed: 0.95
+  activation_scale: 1.2
+  logit_scale: 1.6
+  lingering: 0.15
+  reserve_share: 0.12
+  tight_share: 0.1

@@ -27,3 +27,11 @@ pipeline_keeps_weights: true
 fp32_weights: true
 torch_fsdp: true
 fp32_gradients: [bf16, fp16, fp8]
+selects_operators: true
+measured: true
+constants:
+  range_low: 0.82
+  range_high: 1.16
+  link_speed: 1.06
+  elementwise_speed: 1.06
+  attention_speed: 0.73
