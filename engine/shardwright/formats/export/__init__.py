@@ -3,14 +3,41 @@
 from collections.abc import Mapping
 
 from shardwright.core.errors import InputError, suggestion
-from shardwright.formats.export import dtensor, jax
-from shardwright.formats.export.target import CannotExportError, Exported, Target
+from shardwright.formats.export import (
+    accelerate,
+    deepspeed,
+    dtensor,
+    jax,
+    megatron,
+    mindformers,
+    torchtitan,
+)
+from shardwright.formats.export.target import CannotExportError, Exported, Launcher, Target
 from shardwright.planning.shard import Sharded
 from shardwright.spec.job import Job
+from shardwright.spec.plan import Plan
 
-__all__ = ["TARGETS", "CannotExportError", "Exported", "Target", "export"]
+__all__ = [
+    "TARGETS",
+    "CannotExportError",
+    "Exported",
+    "Launcher",
+    "Target",
+    "export",
+    "export_plan",
+    "launch_settings",
+]
 
-TARGETS: Mapping[str, Target] = {
+TARGETS: Mapping[str, Target | Launcher] = {
+    "megatron": Launcher(
+        "Megatron", "megatron", {"torchrun": ".sh", "slurm": ".sbatch"}, megatron.write
+    ),
+    "torchtitan": Launcher(
+        "torchtitan", "torchtitan", {"python": ".py", "toml": ".toml"}, torchtitan.write
+    ),
+    "deepspeed": Launcher("DeepSpeed", "deepspeed", {"json": ".json"}, deepspeed.write),
+    "accelerate": Launcher("accelerate", "transformers", {"yaml": ".yaml"}, accelerate.write),
+    "mindformers": Launcher("MindFormers", "mindformers", {"yaml": ".yaml"}, mindformers.write),
     "jax": Target("JAX", ".py", jax.write),
     "dtensor": Target("PyTorch DTensor", ".py", dtensor.write),
 }
@@ -20,6 +47,30 @@ def export(job: Job, sharded: Sharded, target: str) -> Exported:
     """Raises `CannotExportError` for what the target cannot express."""
     if target not in TARGETS:
         raise InputError(f"there is no export target {target}; {suggestion(target, TARGETS)}")
+    if isinstance(row := TARGETS[target], Launcher):
+        return export_plan(job, sharded.estimate.plan, target)
     if sharded.status in ("infeasible", "unknown"):
         raise CannotExportError(" ".join(("There is no sharding to export.", *sharded.notes[:1])))
-    return TARGETS[target].write(job, sharded)
+    return row.write(job, sharded)
+
+
+def export_plan(job: Job, plan: Plan, target: str, form: str | None = None) -> Exported:
+    """For a `Launcher`. Raises `CannotExportError`, with the nearest plan that it can express."""
+    launchers = {name: row for name, row in TARGETS.items() if isinstance(row, Launcher)}
+    if target not in launchers:
+        raise InputError(f"{target} is not a launch target; {suggestion(target, launchers)}")
+    row = launchers[target]
+    if form is not None and form not in row.forms:
+        raise InputError(f"{target} has no form {form}; use {' or '.join(row.forms)}")
+    return row.write(job, plan, form or next(iter(row.forms)))
+
+
+def launch_settings(job: Job, plan: Plan) -> Mapping[str, str] | None:
+    """The plan as flags or keys of the job's own framework; None if it cannot be written so."""
+    for row in TARGETS.values():
+        if isinstance(row, Launcher) and row.framework == job.framework.name:
+            try:
+                return row.write(job, plan, next(iter(row.forms))).settings
+            except CannotExportError:
+                return None
+    return None

@@ -1,11 +1,12 @@
 """What an export target is, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from shardwright.core.documents import Document
 from shardwright.planning.shard import Sharded
 from shardwright.spec.job import Job
+from shardwright.spec.plan import Plan
 
 
 class CannotExportError(Exception):
@@ -19,6 +20,8 @@ class Exported:
     notes: tuple[str, ...] = ()
     # The target's own keys for `--json`.
     data: Document = field(default_factory=dict)
+    # A launcher's flags or dotted keys, each with its value. A bare flag's is empty.
+    settings: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -26,3 +29,19 @@ class Target:
     title: str
     suffix: str
     write: Callable[[Job, Sharded], Exported]
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """A framework that runs its own recipe, and so needs the plan and no sharding."""
+
+    title: str
+    # The profile whose rules it keeps.
+    framework: str
+    # The forms that it can be written in, the default first, each with its file's suffix.
+    forms: Mapping[str, str]
+    write: Callable[[Job, Plan, str], Exported]
+
+    @property
+    def suffix(self) -> str:
+        return next(iter(self.forms.values()))

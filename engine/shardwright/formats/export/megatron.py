@@ -1,0 +1,16 @@
+"""Megatron's settings for a plan."""
+
+from shardwright.formats.export.target import Exported
+from shardwright.spec.job import Job
+from shardwright.spec.plan import Plan
+
+
+def write(job: Job, plan: Plan, form: str) -> Exported:
+    values = {
+        "--tensor-model-parallel-size": plan.tp,
+        "--pipeline-model-parallel-size": plan.pp,
+        "--context-parallel-size": plan.cp,
+        "--micro-batch-size": plan.micro_batch,
+    }
+    settings = {key: str(value) for key, value in values.items()}
+    return Exported("".join(f"{k} {v}\n" for k, v in settings.items()), settings=settings)
