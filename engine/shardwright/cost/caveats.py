@@ -20,6 +20,7 @@ def caveats(job: Job, plan: Plan) -> tuple[str, ...]:
         ),
         cluster.device.caveat or "": bool(cluster.device.caveat),
         f"Left out of time and memory: {', '.join(model.left_out)}.": bool(model.left_out),
+        f"Set at launch, and not modelled: {'; '.join(job.unmodelled)}.": bool(job.unmodelled),
         "Routing is taken as balanced; set training.expert_imbalance if it is not.": (
             plan.ep > 1 and training.expert_imbalance == 1
         ),

@@ -36,6 +36,7 @@ SECTIONS = (
     "mesh",
     "sharding",
     "calibration",
+    "unmodelled",
 )
 DEFAULT_EXAMPLE = "llama-70b"
 
@@ -122,9 +123,17 @@ def resolve(document: Document, folder: Path) -> Job:
         plan=None if plan is None and not mesh else PlanSection.read(plan, "plan"),
         sharding=ShardingSection.read(document.get("sharding"), "sharding"),
         mesh=mesh,
+        unmodelled=_unmodelled(document.get("unmodelled")),
     )
     check_references(job)
     return job
+
+
+def _unmodelled(value: Any) -> tuple[str, ...]:
+    entries = [value] if isinstance(value, str) else value or []
+    if not isinstance(entries, list | tuple) or not all(isinstance(e, str) for e in entries):
+        raise InputError("unmodelled must be a list of texts; quote each one", "unmodelled")
+    return tuple(entries)
 
 
 def _with_graph_sizes(training: Any, model: Model) -> Any:

@@ -30,6 +30,8 @@ class Job:
     calibration: Calibration | None = None
     # The framework's, times the calibration's factors.
     constants: Constants = field(default_factory=Constants)
+    # Settings of an imported launch file that may change time or memory.
+    unmodelled: tuple[str, ...] = ()
 
     @property
     def pads_vocab(self) -> bool:

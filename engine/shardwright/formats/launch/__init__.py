@@ -1,0 +1,34 @@
+"""From a framework's launch script, config or log to a job. Nothing is ever executed."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from shardwright.core.documents import read_text
+from shardwright.core.errors import InputError
+from shardwright.formats.launch.imported import Imported
+from shardwright.formats.launch.kinds import kind_of
+
+__all__ = ["Imported", "import_launch", "is_launch_file"]
+
+
+def import_launch(
+    path: str | Path,
+    overrides: Mapping[str, Any] | None = None,
+    env: Mapping[str, str] | None = None,
+    args: Sequence[str] = (),
+) -> Imported:
+    """`env` and `args` are a script's environment and its own arguments.
+
+    What the file leaves out is listed in `missing`; a file that cannot be read raises InputError.
+    """
+    kind = kind_of(read_text(Path(path)))
+    raise InputError(f"{path}: there is no reader for {kind or 'this kind of'} files")
+
+
+def is_launch_file(path: str | Path) -> bool:
+    """False for a job, a model's config, and what cannot be read."""
+    try:
+        return kind_of(read_text(Path(path))) is not None
+    except InputError:
+        return False

@@ -1,0 +1,33 @@
+"""Which kind of launch file a text is, by its contents alone."""
+
+import re
+from typing import Literal
+
+Kind = Literal["script", "dump", "torchtitan", "deepspeed", "mindformers", "nemo"]
+
+_KEY = r"""(?m)(^[ \t]*|[{,]\s*)["']?(%s)["']?\s*:"""
+# In order: a script may hold any of the others in a here-document.
+_SIGNS: tuple[tuple[Kind, str], ...] = (
+    ("dump", r"-{3,} arguments -{3,}|\bnum_attention_heads \.{3,} \d"),
+    ("script", r"\A\s*#!.*sh\b|(?m:^#SBATCH\b)"),
+    (
+        "script",
+        r"(?m)^[^#:\n]{0,200}(--(num[-_]layers|(micro|global)[-_]batch[-_]size"
+        r"|tensor[-_]model[-_]parallel[-_]size)\b|\b(torchrun|srun|deepspeed|python3?) [-$\w])",
+    ),
+    ("torchtitan", r"(?m)^[ \t]*\[(job|model|training|parallelism)\][ \t]*(#.*)?$"),
+    ("mindformers", _KEY % "parallel_config|runner_config"),
+    ("nemo", _KEY % "tensor_model_parallel_size|encoder_seq_length|exp_manager"),
+    (
+        "deepspeed",
+        _KEY % "zero_optimization|train_batch_size|train_micro_batch_size_per_gpu",
+    ),
+)
+# A job of ours may quote flags under `unmodelled`.
+_JOB = _KEY % "cluster|unmodelled"
+
+
+def kind_of(text: str) -> Kind | None:
+    kind = next((kind for kind, sign in _SIGNS if re.search(sign, text)), None)
+    ours = re.search(_JOB, text) and re.search(_KEY % "global_batch|format", text)
+    return None if ours else kind
