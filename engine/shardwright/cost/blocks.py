@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shardwright.core.arrays import Floats, Ints
+from shardwright.core.arrays import Floats, Ints, Numbers
 from shardwright.core.progress import Progress
 from shardwright.cost.edges import crossing, edge_parts
 from shardwright.cost.operators import price_operator
@@ -33,11 +33,12 @@ def block_parts(
     """[part, block, plan], for one repeat of each block: all of it, or what lies in one view."""
     graph = setting.graph
     index = {block.name: number for number, block in enumerate(graph.blocks)}
-    totals = np.zeros((len(Part), len(index), len(setting.plans)))
+    sums: dict[tuple[Part, int], Numbers] = {}
 
     def add(block: str, parts: Parts) -> None:
         for part, amount in parts.items():
-            totals[part, index[block]] += amount
+            at = part, index[block]
+            sums[at] = sums[at] + amount if at in sums else 0.0 + amount
 
     progress = progress or Progress()
     for name, operator in graph.operators.items():
@@ -48,6 +49,9 @@ def block_parts(
         if view in (None, _view(graph, edge.source, edge.target)):
             progress.check()
             add(edge.block, edge_parts(setting, edge, crossing(setting, edge, sharding)))
+    totals = np.zeros((len(Part), len(index), len(setting.plans)))
+    for at, amount in sums.items():
+        totals[at] = amount
     return totals
 
 

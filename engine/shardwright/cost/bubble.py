@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from shardwright.core.arrays import Floats, Ints
+from shardwright.core.arrays import Floats, Ints, Mask
 from shardwright.cost.pipeline import Pipeline
 from shardwright.cost.schedules import Order
 from shardwright.cost.simulation import end_s
@@ -99,7 +99,7 @@ def _after(time_s: Floats) -> Floats:
 
 
 @lru_cache(maxsize=1024)
-def _open_and_close(order: Order) -> tuple[Ints, Ints, Ints]:
+def _open_and_close(order: Order) -> tuple[Ints, Ints, Mask]:
     """Per stage and chunk, the passes before its first backward one and after its last forward
     one; and per stage, whether those two waits are apart.
     """

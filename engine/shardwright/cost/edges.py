@@ -116,7 +116,10 @@ def _path(
     if start == end or not width:
         return ()
     price = price_by_time(setting, width)
-    return shortest_path(start, end, setting.mesh(view), setting.first_sizes, price)
+    return setting.once(
+        (view, start, end, width),
+        lambda: shortest_path(start, end, setting.mesh(view), setting.first_sizes, price),
+    )
 
 
 def step_s(setting: Setting, step: Step, width: float) -> Numbers:

@@ -116,7 +116,7 @@ def resting_terms(on_stage: Floats) -> list[Term]:
         ("gradients", Part.GRADIENT_BYTES, on_stage),
         ("optimizer", Part.OPTIMIZER_BYTES, on_stage),
         ("gathered_weights", Part.RESIDENT_BYTES, on_stage),
-        ("buffers", Part.PLACEHOLDER_BYTES, 1.0 * (on_stage > 0)),
+        ("buffers", Part.PLACEHOLDER_BYTES, np.sign(on_stage)),
     ]
 
 

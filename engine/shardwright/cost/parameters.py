@@ -40,6 +40,11 @@ class Size:
 
 
 def widths(setting: Setting, operator: Operator) -> Widths:
+    key = "widths", operator.trainable, operator.quantised
+    return setting.once(key, lambda: _widths(setting, operator))
+
+
+def _widths(setting: Setting, operator: Operator) -> Widths:
     job, lora = setting.job, setting.job.training.lora
     used = job.activation_bytes
     if lora and not operator.trainable:
@@ -47,7 +52,7 @@ def widths(setting: Setting, operator: Operator) -> Widths:
         base = DTYPE_BYTES[lora.base] if operator.quantised else max(DTYPE_BYTES[lora.base], 2)
         return Widths(base, min(base, used), 0.0, 0.0, 0.0)
     # zero 1 and 2 always work from a master copy, beside 16-bit weights.
-    in_place = job.framework.fp32_weights & np.isin(setting.plans.zero, (0, 3))
+    in_place = job.framework.fp32_weights & setting.plans.updates_in_place
     wide = in_place | (used == _FP32_BYTES)
     gradient = np.where(in_place, _FP32_BYTES, job.gradient_bytes)
     copied = job.framework.copies_gradients & (gradient < _FP32_BYTES)
@@ -109,7 +114,7 @@ def _stays_gathered(setting: Setting) -> Numbers:
 def stepwise(setting: Setting) -> Numbers:
     """Whether autograd allocates the gradients, in the moments of timeline.py."""
     plans = setting.plans
-    return setting.job.framework.torch_fsdp & (plans.pp == 1) & np.isin(plans.zero, (0, 3))
+    return setting.job.framework.torch_fsdp & (plans.pp == 1) & plans.updates_in_place
 
 
 def autocasts(setting: Setting) -> Numbers:

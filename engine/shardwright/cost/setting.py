@@ -1,8 +1,9 @@
 """Everything that pricing needs to know about a job and a batch of plans of one structure."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -22,6 +23,22 @@ from shardwright.spec.job import Job
 from shardwright.spec.plan import Plan
 from shardwright.spec.training import Precision
 
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class _RememberingNetwork(Network):
+    """Most parameters travel among the same few groups."""
+
+    _known: dict[Hashable, tuple[Numbers, Numbers]] = field(default_factory=dict)
+
+    def terms(self, collective: Collective, group: Group) -> tuple[Numbers, Numbers]:
+        sizes = [np.asarray(size) for size in group]
+        key = collective, *((size.dtype, size.shape, size.tobytes()) for size in sizes)
+        if key not in self._known:
+            self._known[key] = super().terms(collective, group)
+        return self._known[key]
+
 
 class Setting:
     def __init__(self, job: Job, plans: Plans) -> None:
@@ -31,8 +48,9 @@ class Setting:
         self.kernels = Kernels(
             job.cluster.device, job.constants, job.framework.tuned_attention, job.cluster.devices
         )
-        self.network = Network(job.cluster, job.constants)
+        self.network = _RememberingNetwork(job.cluster, job.constants)
         self._terms: dict[tuple[Collective, frozenset[str]], tuple[Numbers, Numbers]] = {}
+        self._known: dict[Hashable, Any] = {}
         self.sizes = token_sizes(self.graph, plans.dp * plans.micro_batch, job.training.seq)
         if job.pads_vocab:
             self.sizes["vocab"] = padded_vocab(job, plans.tp)
@@ -49,6 +67,13 @@ class Setting:
         """The dims' sizes in the first plan."""
         return {dim: np.ravel(size)[0].item() for dim, size in self.sizes.items()}
 
+    def once(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        """For what many operators or edges would each work out alike."""
+        if key not in self._known:
+            self._known[key] = make()
+        found: _T = self._known[key]
+        return found
+
     def mesh(self, view: View) -> dict[str, int]:
         shape = self.grid.shape
         return {axis: shape[axis] for axis in self.grid.views[view]}
@@ -64,7 +89,10 @@ class Setting:
         return self._terms[key]
 
     def local_elements(self, layout: Layout) -> Numbers:
-        return elements(layout.dims, self.sizes) / self.grid.group(layout.split_axes).members
+        dims, axes = layout.dims, layout.split_axes
+        return self.once(
+            (dims, axes), lambda: elements(dims, self.sizes) / self.grid.group(axes).members
+        )
 
 
 class Shards:

@@ -34,8 +34,14 @@ def end_s(order: Order, pass_s: Floats, delay_s: float) -> float:
         whole_s = pass_s[: Pass.BACKWARD + 1]
         queued_s = (order.micro_batches - 1) * whole_s.max(axis=1).sum()
         return float(whole_s.sum() + queued_s + 2 * (order.pp - 1) * delay_s)
+    return _simulated_s(order, pass_s.astype(float).tobytes(), delay_s)
+
+
+@lru_cache(maxsize=1024)
+def _simulated_s(order: Order, durations: bytes, delay_s: float) -> float:
+    """Remembered, since plans that differ only in what happens once a step share a pipeline."""
     short = order.shortened()
-    program, durations_s, ends_s = _compiled(short), _durations(pass_s), [0.0]
+    program, durations_s, ends_s = _compiled(short), _durations(np.frombuffer(durations)), [0.0]
     _run(program.opening, durations_s, delay_s, ends_s)
     periods = 1 + (order.micro_batches - short.micro_batches) // order.round
     ends_s = _repeat(program, periods, durations_s, delay_s, ends_s)

@@ -90,6 +90,12 @@ class Plans:
         return np.where(self.uses("ulysses"), self.cp, inner)
 
     @cached_property
+    def updates_in_place(self) -> Mask:
+        """The optimizer's shard is the stored weight's: all of it, or FSDP's part."""
+        same: Mask = (self.zero == 0) | (self.zero == 3)
+        return same
+
+    @cached_property
     def micro_batches(self) -> Ints:
         return np.maximum(self.global_batch // (self.dp * self.micro_batch), 1)
 

@@ -121,11 +121,10 @@ def _dealt(shape: Shape, least: Ints, head_layers: float, layers: int) -> Ints:
     counts = least[shape.chunks]
     work = counts + head_layers * (shape.chunks == len(least) - 1)
     most = min(layers, 2 * -(-layers // shape.pp) + 1)
-    table = np.zeros((shape.pp, most + 1, shape.vpp), dtype=np.int64)
-    for held in range(most + 1):
-        stages = np.flatnonzero(counts.sum(axis=1) < held)
-        lightest = shape.vpp - 1 - work[stages, ::-1].argmin(axis=1)
-        counts[stages, lightest] += 1
-        work[stages, lightest] += 1
-        table[:, held] = counts
+    after = work[:, None, ::-1] + np.arange(most)[:, None]
+    turns = np.argsort(after.reshape(shape.pp, -1), axis=1, kind="stable")[:, :most] % shape.vpp
+    taker = np.pad(shape.vpp - 1 - turns, ((0, 0), (1, 0)), constant_values=-1)
+    given = np.cumsum(taker[:, :, None] == np.arange(shape.vpp), axis=1)
+    beyond = np.maximum(np.arange(most + 1) - counts.sum(axis=1)[:, None], 0)
+    table: Ints = counts[:, None] + given[np.arange(shape.pp)[:, None], beyond]
     return table
