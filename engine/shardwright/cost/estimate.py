@@ -92,7 +92,7 @@ def from_parts(job: Job, plan: Plan, parts: Floats) -> Estimate:
     host_gib = float(memory.host_gib(job, pipeline, parts)[0])
     tokens_per_s = plan.global_batch * training.seq / step_s
     flops = plan.global_batch * sequence_flops(
-        pipeline.graph, training.seq, training.document_length
+        pipeline.graph, training.seq, training.document_length, plan.dp * plan.micro_batch
     )
     peak = job.cluster.devices * peak_flops_per_s(job.cluster.device, training.precision)
     days = training.tokens and training.tokens / tokens_per_s / DAY_S

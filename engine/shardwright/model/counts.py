@@ -74,9 +74,11 @@ def forward_flops(operator: Operator, sizes: Mapping[str, Numbers], keys: Number
     return operator.flops_per_output * outputs
 
 
-def block_flops(graph: Graph, block: str, seq: int, document_length: int | None = None) -> float:
-    """Forward and backward, for one sequence through one repeat, with causal attention halved."""
-    sizes = token_sizes(graph, 1, seq)
+def block_flops(
+    graph: Graph, block: str, seq: int, document_length: int | None = None, batch: int = 1
+) -> float:
+    """Forward and backward, for `batch` sequences through one repeat; causal attention halved."""
+    sizes = token_sizes(graph, batch, seq)
     return float(
         sum(
             (3 if operator.trainable else 2)
@@ -86,5 +88,11 @@ def block_flops(graph: Graph, block: str, seq: int, document_length: int | None 
     )
 
 
-def sequence_flops(graph: Graph, seq: int, document_length: int | None = None) -> float:
-    return sum(b.repeats * block_flops(graph, b.name, seq, document_length) for b in graph.blocks)
+def sequence_flops(
+    graph: Graph, seq: int, document_length: int | None = None, batch: int = 1
+) -> float:
+    """Work that has no batch dim is shared by the `batch` sequences that run together."""
+    each = (
+        b.repeats * block_flops(graph, b.name, seq, document_length, batch) for b in graph.blocks
+    )
+    return sum(each) / batch
