@@ -4,9 +4,15 @@ import numpy as np
 import pytest
 
 from figures.subjects import pixels, shown, subject_of, texts, with_description
+from shardwright.core.progress import Progress
 from shardwright.core.units import format_bytes
-from shardwright_app.figures.diagram.cards import edge_selection
-from shardwright_app.figures.subject import Selection
+from shardwright.formats.job_file import load_job
+from shardwright.planning.choose import valid_plan
+from shardwright.planning.shard import as_is
+from shardwright_app.figures import needs
+from shardwright_app.figures.diagram import blocks
+from shardwright_app.figures.diagram.cards import PIN, edge_selection
+from shardwright_app.figures.subject import Selection, Subject
 
 UP = Selection("operator", "decoder.up")
 
@@ -114,3 +120,24 @@ def test_heat_tints_the_costliest_card(heat, hottest):
     assert redness() <= 0
     view.set_option("heat", heat)
     assert redness() > 10
+
+
+def test_pins_and_inputs_are_told_apart():
+    job = load_job("own-graph", {"sharding.pins": {"towers.key": "candidates/x/y embed"}})
+    view = shown("graph", Subject(job, as_is(*valid_plan(job, None, Progress()))))
+    assert {f"{PIN} key", f"{PIN} pinned", "input"} <= set(texts(view))
+    key = Selection("operator", "towers.key")
+    assert view.hit(*pixels(view, *view.outline(key).centre)) == key
+
+
+def test_a_long_graph_is_laid_out_by_the_worker(monkeypatch):
+    monkeypatch.setattr(needs, "_LONG_GRAPH", 5)
+    view = shown("graph", subject_of("own"))
+    count = len(view.subject.sharded.description.operators)
+    assert texts(view) == [f"Laying out {count} operators…"]
+    subject = needs.completed(view.subject, view.needs, None, Progress())
+    monkeypatch.delattr(blocks, "_wrapper")
+    view.show(subject)
+    view.set_option("backward", False)
+    view.set_option("parameters", False)
+    assert "scores" in texts(view)

@@ -22,6 +22,10 @@ def plain(value: float) -> str:
     return f"{value:,.6g}"
 
 
+def as_percent(share: float) -> str:
+    return f"{100 * share:.6g}%"
+
+
 def round_ticks(low: float, high: float, most: float, whole: bool = False) -> list[float]:
     locator = MaxNLocator(max(int(most), 2), steps=[1, 2, 5, 10], integer=whole)
     return [float(tick) for tick in locator.tick_values(low, high) if low <= tick <= high]

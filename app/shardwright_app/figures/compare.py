@@ -75,11 +75,10 @@ class CompareView(View):
         for number, text in enumerate(notes):
             sheet.text(12, bottom + 9 + 14 * number, (Run(text, theme.muted),), 10, room=width - 24)
         tables = _settings(found), _times(found), _sizes(found)
-        pitch = max(min((bottom - _TOP) / max(map(len, tables)), 32), 14)
         x, shares = 12.0, (0.35, 0.35, 0.3)
         for rows, share in zip(tables, shares, strict=True):
             area = Box(x, _TOP, share * (width - 24 - 2 * _GAP), bottom - _TOP)
-            self._paint_table(sheet, area, rows, pitch)
+            self._paint_table(sheet, area, rows, max(min(area.height / len(rows), 34), 14))
             x = area.right + _GAP
 
     def describe(self, selection: Selection) -> str:
@@ -99,6 +98,7 @@ class CompareView(View):
         for number, row in enumerate(rows):
             box = Box(area.x, area.y + number * pitch, area.width, pitch)
             y = box.centre[1] - 3 * (row.bars is not None and pitch >= 20)
+            y = y if number else area.y + min(pitch / 2, 9)  # The tables' heads stand in one line.
             self._paint_row(sheet, box, y, row)
             if row.title:
                 rule = round(y + 8) + 0.5

@@ -2,7 +2,7 @@
 
 from shardwright.core.units import format_time
 from shardwright.planning.curve import CurvePoint
-from shardwright_app.figures.chart import Chart, Scale
+from shardwright_app.figures.chart import Chart, Scale, as_percent
 from shardwright_app.figures.ledger import Entry, paint_ledger
 from shardwright_app.figures.lettering import Run
 from shardwright_app.figures.sheet import Box, Point, Sheet
@@ -43,7 +43,7 @@ class DeparturesView(View):
             Chart.camera_for(Box(0, TOP, width - _PANEL - 40, height - TOP)),
             Scale("departures allowed", -0.04 * last, 1.06 * last, whole=True),
             Scale(
-                "share of the step saved", least, best.gain + 0.14 * (best.gain - least), percent
+                "share of the step saved", least, best.gain + 0.14 * (best.gain - least), as_percent
             ),
         )
         chart.paint_grid(sheet, theme)

@@ -39,7 +39,8 @@ class EdgeCostsView(View):
 
     def spread(self) -> Point:
         rows, columns = costs.cost_s.shape if (costs := self._costs) else (1, 1)
-        return min(max(300 + 56 * columns, 640), 2400), min(_TOP + _BELOW + 24 * max(rows, 6), 2000)
+        tall = max(24 * rows, 13 * columns, 140)
+        return min(760 + 56 * columns, 2400), min(_TOP + _BELOW + tall, 3400)
 
     def paint(self, sheet: Sheet, subject: Subject) -> None:
         if (costs := self._costs) is None:
@@ -104,7 +105,13 @@ class EdgeCostsView(View):
         tall = min(height - _TOP - _BELOW, 40 * rows)
         names = 34 + 1.1 * _SMALL * max(advance(text) for text in costs.made)
         left = names if tall / rows >= 11 and names < 0.45 * width else 30
-        return Box(round(left), _TOP - 8, min(width - left - 8, 110 * columns), tall)
+        room = width - left - 8 - self._key_width(costs)
+        return Box(round(left), _TOP - 8, min(room, 110 * columns), tall)
+
+    def _key_width(self, costs: EdgeExplanation) -> float:
+        """For a list of the columns' layouts, if there is room for it."""
+        (width, height), needed = self.size, 50 + 1.1 * _SMALL * max(map(advance, costs.wanted))
+        return needed * (needed < 0.4 * width and 13 * len(costs.wanted) <= height - _TOP - _BELOW)
 
     def _box(self, costs: EdgeExplanation, cell: tuple[int, int]) -> Box:
         grid, (rows, columns) = self._grid(costs), costs.cost_s.shape
@@ -145,6 +152,12 @@ class EdgeCostsView(View):
             sheet.text(25, y, (Run(str(row + 1), theme.muted),), _SMALL, align=1)
             if grid.x > 30:
                 sheet.text(30, y, layout_line(costs.made[row], theme), _SMALL, room=grid.x - 32)
+        for column, text in enumerate(costs.wanted if self._key_width(costs) else ()):
+            x, y = grid.right + 32, grid.y + 6 + 13 * column
+            sheet.text(x - 5, y, (Run(str(column + 1), theme.muted),), _SMALL, align=1)
+            sheet.text(x, y, layout_line(text, theme), _SMALL)
+        if self._key_width(costs):
+            sheet.text(grid.right + 16, grid.y - 8, (Run("columns", theme.muted),), _SMALL)
         widest = width_of((Run(str(len(costs.wanted)), ""),), _SMALL) + 4
         for column in range(0, len(costs.wanted), int(np.ceil(widest / first.width))):
             x = first.centre[0] + column * first.width

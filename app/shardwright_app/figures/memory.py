@@ -237,7 +237,9 @@ class MemoryView(View):
             if room < 14 * len(rows):
                 rows = [row for row in rows if row[0] in colours][: max(int(room // 14), 0)]
             pitch = min(room / max(len(rows), 1), 21)
-            top, left = _TOP + len(rows) * pitch + 14, x - _LIMITS + 4
+            top = _TOP + len(rows) * pitch + 14
+            under_limits = self.height_of(estimate, estimate.usable_gib)[0] + 20 < top
+            left = x - 4 - (_LIMITS - 8) * under_limits
             area, title = Box(left, top, right + 4 - left, height - top), Entry(item, "per device")
             paint_ledger(sheet, theme, area, title, terms, colours[item])
         for number, (name, size_gib) in enumerate(rows, start=1):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from shardwright.core.units import format_count, format_time
 from shardwright.cost.estimate import Estimate
 from shardwright.planning.scaling import ScalingPoint
-from shardwright_app.figures.chart import Chart, Scale
+from shardwright_app.figures.chart import Chart, Scale, as_percent
 from shardwright_app.figures.lettering import Line, Run
 from shardwright_app.figures.sheet import Box, Depth, Point, Sheet
 from shardwright_app.figures.subject import Selection, Subject
@@ -47,7 +47,7 @@ class ScalingView(View):
         table_y = height - pitch * (len(points) + 1) - 6
         measures: dict[str, tuple[Callable[[Estimate], float], Callable[[float], str]]] = {
             "tokens/s (dashed: linear)": (lambda best: best.tokens_per_s, format_count),
-            "MFU": (lambda best: best.mfu, percent),
+            "MFU": (lambda best: best.mfu, as_percent),
         }
         if job.training.tokens:
             measures["days for the run"] = (lambda best: best.days or 0, _days)

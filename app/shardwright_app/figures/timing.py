@@ -141,7 +141,7 @@ class TimeView(View):
 
     def _paint_parts(self, sheet: Sheet, area: Box, step_s: float) -> None:
         theme, parts, shown = self.theme, self._parts, self._shown
-        pitch = min((area.height - 20) / len(parts), 34)
+        pitch = min((area.height - 20) / len(parts), 52)
         longest_s = max(part.exposed_s + part.hidden_s for part in parts.values())
         left, length = area.x + _NAMES, max(area.width - _NAMES - _AMOUNTS, 0)
         columns = area.right - 112, area.right - 68, area.right - 4
@@ -159,7 +159,7 @@ class TimeView(View):
             if part is shown:
                 sheet.box(row, theme.panel, radius=3, depth=Depth.BACKDROP)
             sheet.text(area.x + 4, y, (Run(spaced(name), theme.text, part is shown),), size)
-            thickness, per_s = round(0.56 * pitch), length / longest_s
+            thickness, per_s = round(min(0.56 * pitch, 24)), length / longest_s
             bar = Box(left, round(y - thickness / 2), max(part.exposed_s * per_s, 1), thickness)
             sheet.box(bar, colour)
             if part.hidden_s:

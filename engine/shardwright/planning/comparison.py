@@ -35,7 +35,7 @@ class Comparison:
 
 def compare(job: Job, sharded: Sharded, other_job: Job, other: Sharded) -> Comparison:
     ours, theirs = _settings(job, sharded), _settings(other_job, other)
-    settings = {key: (ours.get(key), theirs.get(key)) for key in ours | theirs}
+    settings = {key: (ours[key], theirs[key]) for key in ours if key in theirs}
     first, second = sharded.estimate, other.estimate
     names = ["step_s", "tokens_per_s", "mfu", "allocated_gib"]
     names += ["days"] * bool(first.days and second.days)
@@ -58,7 +58,7 @@ def _settings(job: Job, sharded: Sharded) -> dict[str, Any]:
         "precision": training.precision,
         "seq": training.seq,
         "global_batch": plan.global_batch,
-        **{f"axis {axis}": size for axis, size in plan.mesh},
+        "mesh": ",".join(f"{axis}={size}" for axis, size in plan.mesh) or None,
         **plan.section(),
         "micro_batches": plan.micro_batches,
         "departures": len(sharded.departures),
