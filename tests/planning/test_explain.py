@@ -148,7 +148,8 @@ def test_each_point_of_the_curve_is_what_that_limit_gives():
         limited = sharder_of(ROOMY | {"max_departures": point.departures}, sharder).solve()
         assert point.step_s == pytest.approx(limited.estimate.step_s, rel=3 * GAP)
     free_s = sharder_of(ROOMY, sharder).solve().estimate.step_s
-    assert points[-1].step_s == pytest.approx(free_s, rel=3 * GAP)
+    # The ILP minimises a sum of parts, so a limited answer may be faster when estimated in full.
+    assert points[-1].step_s <= free_s * (1 + 3 * GAP)
 
 
 def test_the_curve_starts_where_the_pins_allow_and_is_empty_if_nothing_fits():
