@@ -25,6 +25,7 @@ from shardwright_app.window.state.opening import first_document
 from shardwright_app.window.tools.exporter import Exporter
 from shardwright_app.window.tools.graph_editor import GraphEditor
 from shardwright_app.window.tools.resharder import Resharder
+from shardwright_app.window.tools.runs import Runs
 from shardwright_app.window.workbench import Workbench
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
@@ -103,7 +104,7 @@ def survey(folder: Path, job: str) -> None:
                 bench.session.select(dearest(bench, kind))
                 bench.inspector.details.show_view(detail)
                 save(bench, folder / f"{stem}-{kind}-{detail}.png")
-            for tool in (Exporter, Resharder, GraphEditor) if size == SIZES[0] else ():
+            for tool in (Exporter, Resharder, GraphEditor, Runs) if size == SIZES[0] else ():
                 shown = bench.commands.open_tool(tool)
                 save(bench, folder / f"{stem}-tool-{tool.__name__.lower()}.png", shown)
                 shown.close()

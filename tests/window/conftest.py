@@ -3,7 +3,8 @@ import threading
 from pathlib import Path
 
 import pytest
-from PySide6.QtCore import QEvent, QPoint, QSettings, Qt
+from PySide6.QtCore import QEvent, QPoint, QPointF, QSettings, Qt
+from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QApplication, QFileDialog, QMessageBox, QPushButton
 
 from shardwright.spec import presets
@@ -65,6 +66,11 @@ class User(Workbench):
     def click(self, widget, **where):
         self.qtbot.mouseClick(widget, Qt.MouseButton.LeftButton, **where)
 
+    def wheel(self, widget, angle):
+        at, still = QPointF(widget.rect().center()), Qt.ScrollPhase.NoScrollPhase
+        idle = (Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier, still, False)
+        QApplication.sendEvent(widget, QWheelEvent(at, at, QPoint(), QPoint(0, angle), *idle))
+
     def pick(self, row):
         table = self.results.plans.table
         cell = table.model().index(row, 1)
@@ -89,6 +95,8 @@ class User(Workbench):
         self.key(Qt.Key.Key_F, Qt.KeyboardModifier.ControlModifier)
         self.qtbot.keyClicks(self.frame.focusWidget(), text)
         self.finder.completer().popup().hide()
+        self.frame.activateWindow()  # Without a window manager, the list took this from it.
+        self.until(lambda: QApplication.focusWidget() is self.finder)
         self.key(Qt.Key.Key_Return)
 
     def tool(self, name):

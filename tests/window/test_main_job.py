@@ -1,8 +1,8 @@
 """From a config.json to a drawn plan, and what can be done with the figures."""
 
 import numpy as np
-from PySide6.QtCore import QPoint, QPointF, Qt
-from PySide6.QtGui import QColor, QImage, QPalette, QWheelEvent
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtGui import QColor, QImage, QPalette
 from PySide6.QtWidgets import QApplication
 
 from shardwright.core.units import format_time
@@ -30,7 +30,7 @@ def test_from_a_config_to_a_drawn_plan(start, shared_data, tmp_path):
 
     statuses = []
     user.session.changed.connect(
-        lambda: user.session.subject_stale or statuses.append(user.session.subject.sharded.status)
+        lambda: user.session.subject_stale or statuses.append(user.session.answer.status)
     )
     user.pick(2)
     user.settle()
@@ -73,9 +73,7 @@ def test_wheel_zooms_drag_pans_and_f_fits(user):
     canvas.setFocus()
     user.key(Qt.Key.Key_F)
     fitted, at = pixels(canvas), canvas.rect().center()
-    idle = (Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier, Qt.ScrollPhase.NoScrollPhase)
-    wheel = QWheelEvent(QPointF(at), QPointF(at), QPoint(), QPoint(0, 600), *idle, False)
-    QApplication.sendEvent(canvas, wheel)
+    user.wheel(canvas, 600)
     zoomed = pixels(canvas)
     assert not np.array_equal(zoomed, fitted)
 

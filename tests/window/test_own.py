@@ -17,7 +17,11 @@ def test_a_mesh_is_laid_out_by_hand_and_saved_in_its_order(user, job_file):
     user.type("mesh", "model=4, data=2")
     assert user.frame.isWindowModified()
 
-    rules = user.forms.editors["sharding.rules"]
+    rules, before = user.forms.editors["sharding.rules"], user.session.document.now
+    for choices in (user.forms.mode, rules.adder):
+        user.wheel(choices, 120)
+        user.wheel(choices, -120)
+    assert user.session.document.now is before
     user.choose_in(rules.adder, "hidden")
     user.qtbot.keyClicks(rules.lines["hidden"], "dat")
     assert "did you mean data?" in user.form_errors()[0]

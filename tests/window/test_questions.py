@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 import pytest
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QPoint, Qt
 from PySide6.QtWidgets import QApplication
 
 from shardwright.core.units import format_time
 from shardwright.formats.export import TARGETS, export
+from shardwright.planning import search
 from shardwright_app.figures.subject import Selection
 from shardwright_app.window import commands
 from shardwright_app.window.state import analysis
@@ -88,6 +89,30 @@ def test_the_headline_is_the_recipes_where_the_framework_runs_nothing_else(start
     assert "cannot run" in user.summary.gain.text()
 
 
+def test_an_answer_that_cannot_run_is_drawn_only_on_request(start, job_file):
+    user = start(
+        job_file, SPLIT | {"sharding.baseline": "replicated", "sharding.max_departures": 0}
+    )
+    user.settle()
+    answer = user.session.answer
+    assert answer.cannot_run
+    assert user.views.canvas.subject.sharded.estimate == answer.recipe_estimate
+    user.click(user.summary.draw_answer, pos=QPoint(8, 8))
+    assert user.views.canvas.subject.sharded is answer
+    assert user.summary.figures[0].text() == format_time(answer.recipe_estimate.step_s)
+
+
+def test_a_conflict_sits_on_its_field_with_the_least_memory_that_would_do(start):
+    user = start("own-graph", {"sharding.memory_gib": 1})
+    user.settle()
+    assert user.form_errors() == [user.session.answer.conflict.message]
+    assert user.forms.editors["sharding.memory_gib"].isVisible()
+    user.click(user.form_fixes()[0])
+    user.settle()
+    assert user.session.answer.conflict is None
+    assert 1 < user.session.answer.estimate.allocated_gib <= float(user.text("sharding.memory_gib"))
+
+
 def test_a_tight_fastest_plan_gives_way_to_one_that_safely_fits(user, monkeypatch):
     monkeypatch.setattr(analysis, "LISTED_PLANS", 1)
     user.session.apply({"cluster.memory_gib": user.session.listed[0].reserved_gib + 2.5})
@@ -97,6 +122,15 @@ def test_a_tight_fastest_plan_gives_way_to_one_that_safely_fits(user, monkeypatc
     assert user.summary.figures[2].text().endswith("fits")
     assert "is tight" in user.summary.plan.text()
     assert (user.results.plans.table.currentIndex().row(), rows.cell(1, 0)) == (1, ">1")
+
+
+def test_plans_too_close_to_tell_apart_are_marked(user, monkeypatch):
+    monkeypatch.setattr(search, "RESOLUTION", 0.2)
+    user.type("training.seq", "1024")
+    user.settle()
+    rows, tied = user.results.plans.rows, user.session.ranking.indistinct
+    assert 1 < tied < 20
+    assert [rows.cell(row, 0) for row in (tied - 1, tied)] == [f"≈ {tied}", str(tied + 1)]
 
 
 def test_two_plans_are_compared_and_a_kept_one_outlives_edits(user):
@@ -118,6 +152,7 @@ def test_two_plans_are_compared_and_a_kept_one_outlives_edits(user):
 
 def test_the_charts_lead_to_a_plan_and_to_a_cluster(user):
     user.show_view("plans")
+    user.settle()
     point, hit = user.point_on(user.views.canvas, lambda hit: hit.kind == "plan" and hit.key)
     user.click(user.views.canvas, pos=point)
     user.settle()
@@ -138,6 +173,7 @@ def test_the_keyboard_reaches_a_figure_and_copies_a_table(user):
     user.settle()
     user.key(Qt.Key.Key_F6)
     user.key(Qt.Key.Key_F6)
+    assert user.frame.focusWidget() is user.views.canvas
     user.key(Qt.Key.Key_N)
     user.key(Qt.Key.Key_Return)
     assert user.session.selection.kind == "part"

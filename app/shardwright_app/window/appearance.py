@@ -17,7 +17,9 @@ def set_appearance(name: str) -> None:
 
 def _palette(theme: Theme) -> QPalette:
     dark = theme is DARK
-    palette = QPalette(QColor("#343a46" if dark else "#efefef"), QColor(theme.panel))
+    palette = QPalette(QColor("#3a414e" if dark else "#efefef"))
+    # Fusion outlines a box in a shade of this, so in the dark it has to be well above the base.
+    palette.setColor(_Role.Window, QColor("#343a46" if dark else theme.panel))
     inks = (_Role.WindowText, _Role.Text, _Role.ButtonText, _Role.ToolTipText)
     colours = dict.fromkeys(inks, theme.text) | {
         _Role.Base: theme.background,

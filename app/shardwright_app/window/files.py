@@ -1,6 +1,6 @@
 """The File menu's commands, and the dialogs that ask for a file."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -77,12 +77,13 @@ class Files:
             with self._reporting():
                 write_file(path, canvas.picture(path.suffix.lower()))
 
-    def save_text(self, name: str, kind: str, text: str) -> Path | None:
+    def save_with(self, name: str, kind: str, write: Callable[[Path], None]) -> Path | None:
+        """Asks where, starting from `name`. None if nothing was written."""
         suffix = Path(name).suffix
         kinds = {f"{kind} (*{suffix})": (suffix,)}
         if path := self._destination(f"Save {kind}", self._folder() / name, kinds):
             with self._reporting():
-                write_file(path, text.encode())
+                write(path)
                 return path
         return None
 

@@ -32,17 +32,15 @@ def open_window(source: str | None, overrides: Mapping[str, Any]) -> int:
     app, frame = application(), Frame()
     frame.paint_now()
 
-    from shardwright_app.window.collector import Collector
+    from shardwright_app.window.responsiveness import keep_responsive
     from shardwright_app.window.snapshot import save_first_result
     from shardwright_app.window.state.opening import first_document
     from shardwright_app.window.workbench import Workbench
 
-    # Each call into Qt gives up the interpreter, and by default waits 5 ms to get it back.
-    sys.setswitchinterval(0.0005)
     # Qt's loop would keep Ctrl-C from Python until the next event.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    keep_responsive(frame)
     workbench = Workbench(frame, document or first_document(None, {}))
-    Collector(frame)
     sys.excepthook = lambda kind, error, trace: workbench.session.report(error)
     if picture := os.environ.get(SCREENSHOT_VARIABLE):
         save_first_result(workbench, Path(picture))

@@ -18,6 +18,7 @@ from shardwright_app.window.state.session import Session
 from shardwright_app.window.tools.exporter import Exporter
 from shardwright_app.window.tools.graph_editor import GraphEditor
 from shardwright_app.window.tools.resharder import Resharder
+from shardwright_app.window.tools.runs import Runs
 from shardwright_app.window.widgets.tables import as_text
 
 if TYPE_CHECKING:
@@ -131,6 +132,7 @@ class Menus:
         commands, add = self._bench.commands, self._add
         add(menu, "&Reshard…", partial(commands.open_tool, Resharder), "Ctrl+R")
         add(menu, "Edit a &graph…", partial(commands.open_tool, GraphEditor), "Ctrl+G")
+        add(menu, "R&uns and calibration…", partial(commands.open_tool, Runs))
         menu.addSection("As a preset")
         add(menu, "Save the &model…", partial(commands.save_preset, "models"))
         add(menu, "Save the &device…", partial(commands.save_preset, "devices"))

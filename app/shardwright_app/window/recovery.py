@@ -43,6 +43,7 @@ class Recovery:
         with suppress(OSError):  # A full or read-only disk must not stop the work.
             if now is None:
                 self._path.unlink(missing_ok=True)
+                self._lock.unlock()
                 return
             self._folder.mkdir(parents=True, exist_ok=True)
             if not self._lock.isLocked():

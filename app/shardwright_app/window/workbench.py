@@ -153,6 +153,7 @@ class Workbench:
         self.forms.chosen.connect(self._choose)
         self.forms.by_hand_wanted.connect(session.use_mesh)
         self.summary.best_wanted.connect(lambda: session.remove("plan"))
+        self.summary.answer_wanted.connect(session.draw_answer)
         self.summary.caveats_wanted.connect(self._show_caveats)
         for views in (self.views, self.inspector.details):
             views.tabs.currentChanged.connect(lambda: self._display_figure())

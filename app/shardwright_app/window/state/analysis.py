@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from shardwright.core.progress import Progress
-from shardwright.cost.estimate import Estimate
 from shardwright.model.counts import parameters
 from shardwright.model.decoder import graph_of
 from shardwright.planning.check import check
@@ -37,10 +36,11 @@ class Outgrown:
 
 def as_searched(job: Job) -> Job:
     """Without what the search ignores, so that a pin or a pick needs no new search."""
-    defaults = {key: ShardingSection.model_fields[key].default for key in _SOLVER_ONLY}
-    return replace(
-        job, plan=None, sharding=ShardingSection.model_construct(**dict(job.sharding) | defaults)
-    )
+    ignored = (*_SOLVER_ONLY, "rules") if job.mesh else _SOLVER_ONLY
+    defaults = {key: ShardingSection.model_fields[key].default for key in ignored}
+    # Built anew, since a copy would remember which keys were given, and so differ.
+    sharding = ShardingSection.model_construct(**dict(job.sharding) | defaults)
+    return replace(job, plan=None, mesh=(), sharding=sharding)
 
 
 def analyse(job: Job, picked: bool, known: Ranking | None, progress: Progress) -> Iterator[object]:
@@ -77,9 +77,3 @@ def analyse(job: Job, picked: bool, known: Ranking | None, progress: Progress) -
     if plan:
         progress.report("Sharding")
         yield shard(job, plan, progress)
-
-
-def listed(ranking: Ranking) -> tuple[Estimate, ...]:
-    safe = ranking.best_safe
-    absent = safe and all(estimate.plan != safe.plan for estimate in ranking.plans)
-    return (*ranking.plans, safe) if safe and absent else ranking.plans

@@ -29,12 +29,13 @@ class Supplier:
         session = self._session
         subject, selection = session.current, session.selection
         lacking = missing(needs, subject, selection) if subject else ()
-        need = next((need for need in lacking if need != "ranking"), None)  # That one is coming.
-        if subject is None or need is None:
+        if subject is None or not lacking or "ranking" in lacking:  # That one is on its way.
             self.inquiry.forget()
             return
-        # The dear two do not depend on the ILP's answer, so its arrival must not restart them.
-        about = subject.job if need in ("curve", "scaling") else subject.sharded
+        need = lacking[0]
+        # The ILP's answer must not restart what does not depend on it.
+        lasting = {"curve": subject.job, "scaling": subject.job, "trade_offs": subject.ranking}
+        about = lasting.get(need, subject.sharded)
         question = (need, about, selection if need == "edge_costs" else None)
         self.inquiry.ask(question, partial(_field, subject, need, selection))
 
@@ -64,6 +65,8 @@ class Rival:
             others = (listed.plan for listed in session.listed if listed.plan != session.plan)
             if plan := next(others, None):
                 self._price(session.current.job, plan)
+            elif self.inquiry.question is not None:
+                self.release()
 
     def release(self) -> None:
         self.title = ""
@@ -112,13 +115,15 @@ class Explainer:
     def follow(self) -> None:
         subject, selection = self._session.current, self._session.selection
         if subject and selection and selection.kind in ("operator", "edge"):
-            question = (subject.sharded, selection)
-            self.inquiry.follow(question, partial(self._explain, subject, selection))
+            # While the ILP is at work, it has the processor, and its answer will ask again.
+            solves = selection.kind == "operator" and self._session.activity is None
+            question = (subject.sharded, selection, solves)
+            self.inquiry.follow(question, partial(self._explain, subject, selection, solves))
         else:
             self.inquiry.forget()
 
     def _explain(
-        self, subject: Subject, selection: Selection, progress: Progress
+        self, subject: Subject, selection: Selection, solves: bool, progress: Progress
     ) -> Iterator[object]:
         sharder, sharded = self._sharder, subject.sharded
         if not sharder or (sharder.job, sharder.plan) != (subject.job, sharded.estimate.plan):
@@ -128,5 +133,5 @@ class Explainer:
             yield explain_edge(sharder, sharded, *cast(tuple[str, str, int], selection.key))
             return
         yield explain_operator(sharder, sharded, str(selection.key), solve_again=False)
-        if sharded.status != "as_is":  # Or the ILP is still at work, and its answer asks again.
+        if solves:
             yield explain_operator(sharder, sharded, str(selection.key))

@@ -58,7 +58,7 @@ def examples() -> dict[str, str]:
 
 
 def lone_config(source: str) -> str | None:
-    """The path of a config.json or a graph that has been read without fault; None for a job file."""
+    """The path of a config.json or a graph that reads without fault; None for a job file."""
     data, path = read_job(source)
     if data.get("model") != str(path.resolve()):
         return None

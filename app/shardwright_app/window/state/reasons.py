@@ -29,7 +29,7 @@ def plan_sections(sharded: Sharded) -> list[Section]:
         Section("Time of a step", figures=times),
         Section("Memory of the fullest stage", figures=sizes),
         Section("Sharding", sharded.notes),
-        Section("Departures from the recipe", sharded.departures),
+        Section("The ILP's departures", sharded.departures),
         Section("Caveats", estimate.caveats),
     ]
 
@@ -75,12 +75,12 @@ def _added(time_s: float | None, gib: float | None) -> str:
 
 def offer(subject: Subject, selection: Selection) -> tuple[str, dict[str, Any]] | None:
     """The edit that would make the job what a point of a chart shows."""
-    index = selection.key if isinstance(selection.key, int) else 0
-    if selection.kind == "size" and subject.scaling and index < len(subject.scaling):
-        nodes = subject.scaling[index].nodes
+    sizes, curve = subject.scaling or (), subject.curve or ()
+    if (index := selection.index("size", len(sizes))) is not None:
+        nodes = sizes[index].nodes
         return f"Use {counted(nodes, 'node')}", {"cluster.nodes": nodes, "plan": None}
-    if selection.kind == "departures" and subject.curve and index < len(subject.curve):
-        most = subject.curve[index].departures
+    if (index := selection.index("departures", len(curve))) is not None:
+        most = curve[index].departures
         return f"Allow {counted(most, 'departure')}", {"sharding.max_departures": most}
     return None
 

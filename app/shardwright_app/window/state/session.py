@@ -9,45 +9,30 @@ from typing import Any
 
 from shardwright.core.documents import Document
 from shardwright.core.errors import InputError
-from shardwright.cost.estimate import Estimate
 from shardwright.formats.job_file import resolve
-from shardwright.model.counts import ParameterCount
-from shardwright.planning.check import Checked, Finding
-from shardwright.planning.search import Ranking
-from shardwright.planning.shard import Sharded
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Plan
-from shardwright_app.figures.subject import Selection, Subject
+from shardwright_app.figures.subject import Selection
 from shardwright_app.window.state import edits
-from shardwright_app.window.state.analysis import Outgrown, Sizing, analyse, as_searched, listed
+from shardwright_app.window.state.analysis import Outgrown, analyse, as_searched
 from shardwright_app.window.state.document import JobDocument, without
 from shardwright_app.window.state.events import Event
 from shardwright_app.window.state.inquiry import Inquiry
+from shardwright_app.window.state.known import Known
 from shardwright_app.window.state.notices import Notice, notice_of
-from shardwright_app.window.state.selections import still_there
 from shardwright_app.window.state.worker import Activity, Ended, Post, Worker
 
-TYPING_PAUSE_S = 0.35
+TYPING_PAUSE_S = 0.2
 
 
-class Session:
-    """A result outlives an edit, marked stale, until the next one replaces it."""
-
+class Session(Known):
     def __init__(self, document: JobDocument, post: Post) -> None:
+        super().__init__()
         self.document = document
         # The last valid job, and what is wrong with the document now.
         self.job: Job | None = None
         self.error: InputError | None = None
-        self.count: ParameterCount | None = None
-        self.ranking: Ranking | None = None
-        # The table's rows: the ranking's, then the safe best where it is not among them.
-        self.listed: tuple[Estimate, ...] = ()
         self.notice: Notice | None = None
-        self.sizing: Sizing | None = None
-        self.checked: Checked | None = None
-        self.subject: Subject | None = None
-        self.ranking_stale = self.subject_stale = True
-        self.selection: Selection | None = None
         self.last_typed: str | None = None
         self.activity: Activity | None = None
 
@@ -56,14 +41,8 @@ class Session:
         self.selected: Event[[]] = Event()
         self.noticed: Event[[Notice | None]] = Event()
 
-        self._ranked_job: Job | None = None
-        self._other: Subject | None = None
         self._inquiries: list[Inquiry] = []
         self._post, self._worker = post, Worker(post, self._receive)
-
-    @property
-    def current(self) -> Subject | None:
-        return None if self.subject_stale else self.subject
 
     @property
     def any_activity(self) -> Activity | None:
@@ -74,23 +53,14 @@ class Session:
         return self.document.now.data.get("mesh") is not None
 
     @property
-    def findings(self) -> tuple[Finding, ...]:
-        return self.checked.findings if self.checked else ()
-
-    @property
-    def plan(self) -> Plan | None:
-        """The plan last drawn."""
-        return self.subject.sharded.estimate.plan if self.subject else None
-
-    @property
     def has_own_plan(self) -> bool:
         """Otherwise the best plan is shown, whichever that is."""
         return self.has_mesh or self.document.now.data.get("plan") is not None
 
     def open(self, document: JobDocument) -> None:
         self.document = document
-        self.job = self.count = self.ranking = self.subject = self._ranked_job = None
-        self.listed, self.subject_stale, self.ranking_stale = (), True, True
+        self.job = None
+        self._forget()
         self.tell(None)
         self.select(None)
         self.refresh()
@@ -128,12 +98,15 @@ class Session:
             self.changed.emit()
 
     def pick(self, index: int) -> None:
-        if self.ranking_stale or self.job is None or index >= len(self.listed):
-            return
-        data = self.document.now.data
-        data = edits.without_mesh(data) if self.has_mesh else data
-        plan, job = self.listed[index].plan, replace(self.job, mesh=())
-        self._change(edits.with_plan(data, job, plan), picked=True)
+        if index < len(self.listed):
+            self.use_plan(self.listed[index].plan)
+
+    def use_plan(self, plan: Plan) -> None:
+        """One of the search's."""
+        if self.job and not self.ranking_stale:
+            data = self.document.now.data
+            data = edits.without_mesh(data) if self.has_mesh else data
+            self._change(edits.with_plan(data, replace(self.job, mesh=()), plan), picked=True)
 
     def pin(self, operator: str, text: str | None) -> None:
         """None unpins. A pin names a plan's axes, so it also fixes the plan on show."""
@@ -141,6 +114,12 @@ class Session:
         if text is not None and not self.has_own_plan and self.subject and self.plan:
             data, picked = edits.with_plan(data, self.subject.job, self.plan), True
         self._change(edits.with_pin(data, operator, text), picked)
+
+    def draw_answer(self, wanted: bool) -> None:
+        """Whether the figures show the ILP's answer even though the framework cannot run it."""
+        self.draws_answer = wanted
+        self._show_preferred()
+        self.changed.emit()
 
     def enrich(self, **parts: Any) -> None:
         """Fill in fields of the subject."""
@@ -248,32 +227,8 @@ class Session:
                     self.report(error)
                 self._stop()
                 return
-            case ParameterCount():
-                self.count = message
-            case Checked():
-                self.checked = message
-            case Sizing():
-                self.sizing = message
-            case Ranking():
-                self.ranking, self.ranking_stale = message, False
-                self._ranked_job = as_searched(self.job)
-                self.listed = listed(message)
-                if self.subject and not self.subject_stale:
-                    self.subject = replace(self.subject, ranking=message)
-            case Sharded():
-                self._show(self.job, message)
+        self._take(self.job, message)
         self.changed.emit()
-
-    def _show(self, job: Job, sharded: Sharded) -> None:
-        old, ranking = self.subject, None if self.ranking_stale else self.ranking
-        subject = Subject(job, sharded, ranking, self._other)
-        if old and ranking and old.ranking is ranking:
-            subject = replace(subject, scaling=old.scaling)
-        if old and not self.subject_stale:
-            subject = replace(subject, curve=old.curve, scaling=old.scaling)
-        if self.selection and not still_there(self.selection, old, subject):
-            self.selection = None
-        self.subject, self.subject_stale = subject, False
 
     def _let_plan_go(self, reason: str) -> None:
         now = self.document.now

@@ -51,16 +51,17 @@ def standing(session: Session) -> str:
     whose = (
         "Your mesh" if session.has_mesh else "Your plan" if session.has_own_plan else "Best plan"
     )
-    if not plans or session.current is None:
+    if not plans or session.current is None or session.answer is None:
         return "Closest miss" if plans == () and not session.has_own_plan else whose
     own = session.current.sharded.recipe_estimate
-    behind = plans[0].tokens_per_s / own.tokens_per_s - 1
     if not session.has_own_plan:
         if own.plan == plans[0].plan:
             return whose
-        return f"Best plan that safely fits (the fastest, by {behind:.1%}, is tight)"
+        behind = plans[0].tokens_per_s / own.tokens_per_s - 1
+        return f"Best that safely fits (the fastest, by {behind:.1%}, is tight)"
     rank = next((n for n, listed in enumerate(plans, 1) if listed.plan == own.plan), None)
     words = [whose, *([f"rank {rank}"] if rank else [])]
+    behind = plans[0].tokens_per_s / headline(session.answer).tokens_per_s - 1
     if behind >= 0.0005:
         words.append(f"{behind:.1%} slower than the best")
     return ", ".join(words)
@@ -82,8 +83,8 @@ def gain(sharded: Sharded, job: Job, working: bool) -> str:
     how += f" and {counted(len(job.sharding.pins), 'pin')}" if job.sharding.pins else ""
     if sharded.cannot_run:
         return (
-            f"These are the recipe's. The ILP's answer, drawn below, takes {format_time(step_s)} "
-            f"({change}) with {how}, but {job.framework.name} cannot run it."
+            f"The recipe's figures: {job.framework.name} cannot run the ILP's "
+            f"{format_time(step_s)} ({change}, {how})."
         )
     recipe = f"the recipe's {format_time(recipe_s)}"
     return f"The ILP ({sharded.status}): {change} than {recipe}, with {how}."
@@ -139,7 +140,9 @@ def status(session: Session) -> str:
     if session.ranking is None or session.ranking_stale or session.job is None:
         return "Stopped."
     ranking = session.ranking
+    tied = ranking.indistinct
+    close = f" The first {tied:,} (≈) are too close to tell apart." if tied > 1 else ""
     return (
         f"{counted(session.job.cluster.devices, 'device')}: {counted(ranking.priced, 'valid plan')}"
-        f" priced in {format_time(ranking.search_s)}, of which {ranking.fitting:,} fit."
+        f" priced in {format_time(ranking.search_s)}, of which {ranking.fitting:,} fit.{close}"
     )

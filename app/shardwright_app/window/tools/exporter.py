@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QApplication, QComboBox
 from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
 from shardwright.formats.export import TARGETS, CannotExportError, Exported, export
+from shardwright.formats.saving import write_file
 from shardwright_app.figures.subject import Subject
 from shardwright_app.window.state import wording
 from shardwright_app.window.tools.tool import Tool, code_box
@@ -61,7 +62,8 @@ class Exporter(Tool):
     def _save(self) -> None:
         target = TARGETS[self.target.currentData()]
         text = self.inquiry.answer.text  # The job may move on while the dialog is open.
-        self.files.save_text(f"plan{target.suffix}", target.title, text)
+        write = partial(write_file, data=text.encode())
+        self.files.save_with(f"plan{target.suffix}", target.title, write)
 
 
 def _exported(subject: Subject, target: str, progress: Progress) -> Exported:

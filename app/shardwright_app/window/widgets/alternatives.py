@@ -29,6 +29,7 @@ class Alternatives(QWidget):
         self.list.setWordWrap(True)
         self.list.setTextElideMode(Qt.TextElideMode.ElideNone)
         self.list.setAlternatingRowColors(True)
+        self.list.setSpacing(3)
         self.list.setLayoutMode(QListView.LayoutMode.Batched)
         self.list.setBatchSize(20)
         self.list.setVerticalScrollMode(QListView.ScrollMode.ScrollPerPixel)

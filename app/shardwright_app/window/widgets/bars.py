@@ -110,5 +110,8 @@ class StatusBar(QStatusBar):
         self.bar.setVisible(activity is not None)
         self.cancel.setVisible(activity is not None)
         if activity:
+            # Or the bar would paint the whole window at once, with any figure that is due.
+            self.bar.setUpdatesEnabled(False)
             self.bar.setRange(0, 1000 if activity.total else 0)
             self.bar.setValue(1000 * activity.done // max(activity.total, 1))
+            self.bar.setUpdatesEnabled(True)

@@ -32,11 +32,11 @@ _ZOOM_PER_NOTCH = 1.2
 _NOTCH = 120
 _SAVED_DPI = 192
 _Key = Qt.Key
-_PANS_PX = {
+_PANS_PX: dict[int, tuple[int, int]] = {
     _Key.Key_Left: (60, 0), _Key.Key_Right: (-60, 0), _Key.Key_Up: (0, -60), _Key.Key_Down: (0, 60),
 }  # fmt: skip
-_ZOOMS = {_Key.Key_Plus: 1, _Key.Key_Equal: 1, _Key.Key_Minus: -1}
-_STEPS = {_Key.Key_N: 1, _Key.Key_P: -1}
+_ZOOMS: dict[int, int] = {_Key.Key_Plus: 1, _Key.Key_Equal: 1, _Key.Key_Minus: -1}
+_STEPS: dict[int, int] = {_Key.Key_N: 1, _Key.Key_P: -1}
 
 
 class Canvas(FigureCanvasQTAgg, Generic[Shown]):
@@ -155,7 +155,7 @@ class Canvas(FigureCanvasQTAgg, Generic[Shown]):
                 view.resized()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        key, ratio = _Key(event.key()), self.devicePixelRatioF()
+        key, ratio = event.key(), self.devicePixelRatioF()
         if self.subject is None:
             event.ignore()
         elif key in _PANS_PX:

@@ -64,15 +64,23 @@ class Line(QLineEdit):
         return super().event(event)
 
 
-class Picker(QComboBox):
+class FormList(QComboBox):
+    def __init__(self) -> None:
+        super().__init__()
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setMaxVisibleItems(30)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()  # Scrolling the form must not edit the job.
+
+
+class Picker(FormList):
     chosen = Signal(str, object)
 
     def __init__(self, field: Field) -> None:
         super().__init__()
         self.field = field
         _introduce(self, field)
-        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self.setMaxVisibleItems(30)
         self._optional = field.key not in _REQUIRED
         self._written = -1
         self.offer(field.choices)
@@ -111,6 +119,3 @@ class Picker(QComboBox):
             self._shown = None
             word = "" if self._optional and index == 0 else self.itemText(index)
             self.chosen.emit(self.field.key, value_of(self.field, word))
-
-    def wheelEvent(self, event: QWheelEvent) -> None:
-        event.ignore()  # Scrolling the form must not edit the job.

@@ -4,13 +4,23 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QComboBox, QGridLayout, QSizePolicy, QToolButton, QVBoxLayout, QWidget
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QGridLayout, QSizePolicy, QToolButton, QVBoxLayout, QWidget
 
 from shardwright_app.window.state.fields import Field
 from shardwright_app.window.state.typed import text_of
 from shardwright_app.window.widgets.common import discard, label, tooltip
-from shardwright_app.window.widgets.editors import Line
+from shardwright_app.window.widgets.editors import FormList, Line
+
+
+class _Adder(FormList):
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        """A closed list would take each key for a choice."""
+        if event.text().strip() or event.key() in (Qt.Key.Key_Up, Qt.Key.Key_Down):
+            self.showPopup()
+        else:
+            super().keyPressEvent(event)
 
 
 class Entries(QWidget):
@@ -26,7 +36,7 @@ class Entries(QWidget):
         self._rows: dict[str, QWidget] = {}
         self._values: dict[str, Any] = {}
         self._starts: dict[str, str] = {}
-        self.adder = QComboBox()
+        self.adder = _Adder()
         self.adder.setPlaceholderText(f"Add to the {field.label}…")
         self.adder.setAccessibleName(field.key)
         self.adder.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QTimer, Signal
-from PySide6.QtWidgets import QComboBox, QFrame, QHBoxLayout, QScrollArea, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QScrollArea, QVBoxLayout, QWidget
 
 from shardwright.model.decoder import graph_of
 from shardwright.planning.check import Finding
@@ -24,7 +24,7 @@ from shardwright_app.window.widgets.common import (
     theme,
     tooltip,
 )
-from shardwright_app.window.widgets.editors import Line, Picker
+from shardwright_app.window.widgets.editors import FormList, Line, Picker
 from shardwright_app.window.widgets.entries import Entries
 from shardwright_app.window.widgets.findings import FindingCard
 from shardwright_app.window.widgets.rows import Rows
@@ -46,10 +46,11 @@ class Forms(QScrollArea):
         self._fix = fix
         self._groups: list[Rows] = []
         self._theme: Theme | None = None
+        self._shown: tuple[object, ...] = ()
         self._faults: dict[str, Finding] = {}
         self.cards: list[FindingCard] = []
         self.count = label(wraps=True)
-        self.mode = QComboBox()
+        self.mode = FormList()
         self.mode.addItems(["Dimensions", "Named axes"])
         self.mode.setAccessibleName("Mesh mode")
         self.mode.setToolTip(tooltip(_MODES))
@@ -93,6 +94,7 @@ class Forms(QScrollArea):
                 editor.typed.connect(self.typed)
 
     def list_presets(self) -> None:
+        self._shown = ()
         for key in ("model", "cluster.device"):
             if isinstance(picker := self.editors[key], Picker):
                 picker.offer(preset_names(key))
@@ -103,6 +105,9 @@ class Forms(QScrollArea):
         by_hand = session.has_mesh or self.editors["mesh"].hasFocus()
         hidden = _hidden(session, by_hand) - faults.keys()
         self.mode.setCurrentIndex(by_hand)
+        # Most calls bring only a result, which changes nothing but the plan's column.
+        shown, self._shown = self._shown, (data, session.job, faults, hidden, theme())
+        edited = shown != self._shown or shown[0] is not data
         for rows in self._groups:
             given = 0
             for key, editor in rows.editors.items():
@@ -110,11 +115,14 @@ class Forms(QScrollArea):
                     faulty = session.error.field if session.error else None
                     editor.display(edits.entries(data, key), _starts(key, session), faulty)
                     continue
+                if not edited and not key.startswith("plan."):
+                    continue
                 value = written(editor.field, data)
                 given += value is not None
                 editor.display(value, _default(editor.field, session), key in faults)
-            rows.fold.setText(rows.group.title + (f"  ({given} set)" if given else ""))
-            rows.hide_keys(hidden)
+            if edited:
+                rows.fold.setText(rows.group.title + (f"  ({given} set)" if given else ""))
+                rows.hide_keys(hidden)
         self.count.setText(wording.parameter_count(session))
         colour(self.count, theme().muted)
         recoloured, self._theme = theme() is not self._theme, theme()

@@ -1,5 +1,6 @@
 """What is selected, and what can be done with it; while nothing is, the plan in full."""
 
+import re
 from functools import partial
 from html import escape
 
@@ -46,6 +47,7 @@ class Inspector(QSplitter):
     def display(self, session: Session, description: str) -> None:
         self.explainer.follow()
         subject, selection, inquiry = session.subject, session.selection, self.explainer.inquiry
+        answer = session.answer
         kind = selection.kind if selection and subject else ""
         if kind != self._kind:
             self._arrange(kind)
@@ -69,7 +71,7 @@ class Inspector(QSplitter):
             else:
                 html += _html(Section("", (*lines, inquiry.problem if kind == "edge" else "")))
         else:
-            html = "".join(map(_html, reasons.plan_sections(subject.sharded))) if subject else ""
+            html = "".join(map(_html, reasons.plan_sections(answer))) if answer else ""
             html += f"<p style='color:{theme().muted}'>{_HINT}</p>"
         if html != self._html:  # Setting it again would lose the scroll and the selected text.
             self._html = html
@@ -92,13 +94,18 @@ def _take(session: Session) -> None:
 
 def _html(section: Section) -> str:
     style = "margin-top:0; margin-bottom:4px; white-space:pre-wrap"
-    body = "".join(f"<p style='{style}'>{escape(line)}</p>" for line in section.lines if line)
+    body = "".join(f"<p style='{style}'>{_marked(line)}</p>" for line in section.lines if line)
     cells = "".join(
         f"<tr><td>{escape(name.replace('_', ' '))}</td><td align='right'>{escape(value)}</td></tr>"
         for name, value in section.figures.items()
     )
     body += f"<table width='100%' cellspacing='1'>{cells}</table>" if cells else ""
     return _heading(section.title) + body if body and section.title else body
+
+
+def _marked(line: str) -> str:
+    """The engine quotes a layout in backticks."""
+    return re.sub(r"`([^`]*)`", r"<i>\1</i>", escape(line))
 
 
 def _heading(text: str) -> str:

@@ -11,6 +11,9 @@ from shardwright_app.window.state.session import Session
 from shardwright_app.window.widgets.canvas import Canvas
 from shardwright_app.window.widgets.common import button, label, tooltip
 
+# The figure has its own buttons for these, and the inspector no room for more.
+_IN_THE_FIGURE = ("step",)
+
 
 class Options(QWidget):
     """The controls that a view asks for."""
@@ -23,7 +26,10 @@ class Options(QWidget):
         self.strip = layout = QHBoxLayout(self)
         margin = 2 * bool(canvas.view.options)
         layout.setContentsMargins(6, margin, 6, margin)
+        layout.setSpacing(4)
         for option in canvas.view.options:
+            if option.name in _IN_THE_FIGURE:
+                continue
             control: QCheckBox | QComboBox
             if isinstance(option.default, str):
                 layout.addWidget(label(option.label))
@@ -70,7 +76,6 @@ class RivalPicker(QWidget):
         self.plans = QComboBox()
         self.plans.setAccessibleName("Compare with")
         self.plans.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.plans.setStyleSheet("combobox-popup: 0")  # A list that scrolls, not 200 rows tall.
         self.plans.activated.connect(self._choose)
         self.hold = button("Keep this plan", rival.hold)
         self.hold.setToolTip(tooltip("Then edit the job, and compare what follows with this."))

@@ -14,11 +14,12 @@ from shardwright_app.window.widgets.common import theme, tooltip
 
 Index: TypeAlias = QModelIndex | QPersistentModelIndex
 
-_ROOT = QModelIndex()
+ROOT = QModelIndex()
 _ESTIMATE = Qt.ItemDataRole.UserRole
 _DEGREES = ("tp", "pp", "vpp", "cp", "dp", "ep", "etp", "micro_batch", "zero")
 # Shown even where every plan has 1.
 _ALWAYS = ("tp", "pp", "dp", "micro_batch", "zero")
+_TIED = "≈ marks plans that the model cannot tell apart from the first: try a few of them."
 
 
 class Column(NamedTuple):
@@ -49,7 +50,7 @@ def _options(plan: Plan) -> str:
 
 def _columns(plans: tuple[Estimate, ...]) -> list[Column]:
     used = [k for k in _DEGREES if k in _ALWAYS or any(getattr(e.plan, k) > 1 for e in plans)]
-    columns = [Column("#", "The rank, by time for a sequence.", str), *map(_degree, used)]
+    columns = [Column("#", f"The rank, by time for a sequence.\n{_TIED}", str), *map(_degree, used)]
     if len({estimate.plan.global_batch for estimate in plans}) > 1:
         columns.append(Column("batch", "The global batch.", lambda e: str(e.plan.global_batch)))
     return [
@@ -66,10 +67,13 @@ class PlanTable(QAbstractTableModel):
     plans: tuple[Estimate, ...] = ()
     columns = _columns(())
     _ranking: Ranking | None = None
+    # How many rows the model cannot tell apart.
+    _tied = 0
 
     def replace(self, plans: tuple[Estimate, ...], ranking: Ranking | None) -> None:
         self.beginResetModel()
         self.plans, self.columns, self._ranking = plans, _columns(plans), ranking
+        self._tied = ranking.indistinct if ranking and ranking.indistinct > 1 else 0
         self.endResetModel()
 
     def cell(self, row: int, column: int) -> str:
@@ -77,17 +81,17 @@ class PlanTable(QAbstractTableModel):
             return self.columns[column].text(self.plans[row])
         if self._ranking and row >= len(self._ranking.plans):
             return f">{row}"
-        return str(row + 1)
+        return f"{'≈ ' * (row < self._tied)}{row + 1}"
 
     def _alignment(self, column: int) -> Qt.AlignmentFlag:
         flag = Qt.AlignmentFlag
         sides = {"verdict": flag.AlignHCenter, "options": flag.AlignLeft}
         return sides.get(self.columns[column].title, flag.AlignRight) | flag.AlignVCenter
 
-    def rowCount(self, parent: Index = _ROOT) -> int:
+    def rowCount(self, parent: Index = ROOT) -> int:
         return 0 if parent.isValid() else len(self.plans)
 
-    def columnCount(self, parent: Index = _ROOT) -> int:
+    def columnCount(self, parent: Index = ROOT) -> int:
         return len(self.columns)
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
@@ -106,7 +110,8 @@ class PlanTable(QAbstractTableModel):
         if role == Qt.ItemDataRole.TextAlignmentRole:
             return self._alignment(index.column())
         if role == Qt.ItemDataRole.ToolTipRole:
-            return tooltip(", ".join(self.plans[index.row()].plan.words()))
+            words = ", ".join(self.plans[index.row()].plan.words())
+            return tooltip(f"{words}\n{_TIED}" if index.row() < self._tied else words)
         if role == _ESTIMATE and self.columns[index.column()].title == "memory":
             return self.plans[index.row()]
         return None

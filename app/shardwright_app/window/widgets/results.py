@@ -113,6 +113,7 @@ class Plans(QStackedWidget):
             self.table.clearSelection()
         elif row != self._selected_row():
             self.table.selectRow(row)
+            self.table.scrollTo(self.rows.index(row, 0), QTableView.ScrollHint.PositionAtCenter)
 
     def _selected_row(self) -> int | None:
         return next((index.row() for index in self.table.selectionModel().selectedRows()), None)

@@ -45,6 +45,7 @@ class Rows(QWidget):
                 grid.addWidget(editor, line, column)
                 grid.setColumnStretch(column, 1)
         widest = "micro_batch " if group.headings else "devices_per_node"
+        widest = "axes" if "mesh" in self.editors else widest
         grid.setColumnMinimumWidth(0, self.fontMetrics().horizontalAdvance(widest))
 
         self.fold = QToolButton(self)

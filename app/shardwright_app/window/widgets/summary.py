@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QGridLayout, QHBoxLayout, QSizePolicy, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QCheckBox, QGridLayout, QHBoxLayout, QSizePolicy, QVBoxLayout, QWidget
 
 from shardwright_app.window.state import wording
 from shardwright_app.window.state.session import Session
@@ -12,10 +12,21 @@ _FIGURES = 6
 _MEMORY = 2
 _THROUGHPUT = 3
 _GAP_PX = 18
+_MARGIN_PX = 8
+_DRAW_ANSWER = "Show the ILP's answer in place of the recipe, in the figures, Verify and Export."
+
+
+def _line(text: QWidget, *controls: QWidget) -> QHBoxLayout:
+    line = QHBoxLayout()
+    line.addWidget(text, 1)
+    for control in controls:
+        line.addWidget(control)
+    return line
 
 
 class Summary(QWidget):
     best_wanted = Signal()
+    answer_wanted = Signal(bool)
     caveats_wanted = Signal()
 
     def __init__(self) -> None:
@@ -25,6 +36,9 @@ class Summary(QWidget):
         self.plan, self.gain = label(wraps=True), label(wraps=True)
         self.use_best = button("Use the best", self.best_wanted.emit)
         self.use_best.setToolTip("Remove the job's plan, and show the best that safely fits.")
+        self.draw_answer = QCheckBox("Draw the ILP's")
+        self.draw_answer.setToolTip(tooltip(_DRAW_ANSWER))
+        self.draw_answer.toggled.connect(self.answer_wanted)
         self.caveats = button("", self.caveats_wanted.emit)
 
         self._numbers = QWidget()
@@ -47,17 +61,15 @@ class Summary(QWidget):
         lines = QVBoxLayout(self._words)
         lines.setContentsMargins(0, 0, 0, 0)
         lines.setSpacing(1)
-        lines.addWidget(self.plan)
-        lines.addWidget(self.gain)
-        below = QHBoxLayout()
-        below.addWidget(self._words, 1)
-        below.addWidget(self.caveats)
-        below.addWidget(self.use_best)
+        lines.addLayout(_line(self.plan, self.caveats, self.use_best))
+        lines.addLayout(_line(self.gain, self.draw_answer))
+        for press in (self.caveats, self.use_best):
+            press.setFixedHeight(self.fontMetrics().height() + 6)
         layout = QVBoxLayout(self)
-        layout.setContentsMargins(8, 4, 8, 4)
+        layout.setContentsMargins(_MARGIN_PX, 4, _MARGIN_PX, 4)
         layout.setSpacing(5)
         layout.addWidget(self._numbers)
-        layout.addLayout(below)
+        layout.addWidget(self._words)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._make_room()
@@ -68,12 +80,12 @@ class Summary(QWidget):
         used = [pair for pair in pairs if pair[0].text()]
         needed_px = sum(max(part.sizeHint().width() for part in pair) for pair in used)
         for index, pair in enumerate(pairs):
-            crowded = index == _THROUGHPUT and needed_px > self.width()
+            crowded = index == _THROUGHPUT and needed_px > self.width() - 2 * _MARGIN_PX
             for part in pair:
                 part.setVisible(not index or (pair in used and not crowded))
 
     def display(self, session: Session) -> None:
-        sharded = session.subject.sharded if session.subject else None
+        sharded = session.answer
         estimate = wording.headline(sharded) if sharded else None
         shown = wording.figures(estimate) if estimate else []
         shown += [("", "")] * (_FIGURES - len(shown))
@@ -82,16 +94,17 @@ class Summary(QWidget):
             caption.setText(texts[1])
             colour(caption, theme().muted)
         self._make_room()
-        for part in (self._numbers, self._words):
+        for part in (self._numbers, self.plan, self.gain):
             dim(part, session.subject_stale)
         self.use_best.setVisible(session.has_own_plan and not session.has_mesh)
+        self.draw_answer.setVisible(session.has_two_shardings)
         self.caveats.setVisible(bool(estimate and estimate.caveats))
         if session.subject is None or sharded is None or estimate is None:
             self.plan.clear()
             self.gain.clear()
             return
         colour(self.figures[_MEMORY], theme().verdicts[estimate.verdict])
-        colour(self.gain, theme().muted)
+        colour(self.gain, theme().verdicts["fails"] if sharded.conflict else theme().muted)
         lead = "Before the edit" if session.subject_stale else wording.standing(session)
         self.plan.setText(f"{lead}:  {', '.join(estimate.plan.words())}")
         working = session.activity is not None

@@ -1,8 +1,14 @@
 """Any table or list as text."""
 
-from PySide6.QtCore import QModelIndex, Qt
+from collections.abc import Sequence
+from typing import Any
+
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt
 from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QAbstractItemView, QApplication, QListView
+from PySide6.QtWidgets import QAbstractItemView, QApplication, QListView, QTableView
+
+from shardwright_app.window.widgets.common import tooltip
+from shardwright_app.window.widgets.plan_table import ROOT, Index
 
 
 def as_text(view: QAbstractItemView) -> str:
@@ -24,3 +30,51 @@ def copies(view: QAbstractItemView) -> None:
     action.triggered.connect(lambda: QApplication.clipboard().setText(as_text(view)))
     view.addAction(action)
     view.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+
+
+class _Cells(QAbstractTableModel):
+    rows: Sequence[Sequence[str]] = ()
+
+    def rowCount(self, parent: Index = ROOT) -> int:
+        return 0 if parent.isValid() else max(len(self.rows) - 1, 0)
+
+    def columnCount(self, parent: Index = ROOT) -> int:
+        return len(self.rows[0]) if self.rows else 0
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
+        named = orientation == Qt.Orientation.Horizontal and section < self.columnCount()
+        return self.rows[0][section] if named and role == Qt.ItemDataRole.DisplayRole else None
+
+    def data(self, index: Index, role: int = 0) -> Any:
+        text = self.rows[index.row() + 1][index.column()]
+        if role == Qt.ItemDataRole.ToolTipRole:
+            return tooltip(text)
+        return text if role == Qt.ItemDataRole.DisplayRole else None
+
+
+class TextTable(QTableView):
+    """Rows of text, of which the first is the heading."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._cells = _Cells(self)
+        self.setModel(self._cells)
+        self.setAccessibleName(name)
+        self.setAlternatingRowColors(True)
+        self.setShowGrid(False)
+        self.setWordWrap(False)
+        self.setTabKeyNavigation(False)
+        self.verticalHeader().hide()
+        self.horizontalHeader().setStretchLastSection(True)
+        self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
+        copies(self)
+
+    def fill(self, rows: Sequence[Sequence[str]]) -> None:
+        if rows is self._cells.rows:
+            return
+        self._cells.beginResetModel()
+        self._cells.rows = rows
+        self._cells.endResetModel()
+        for number, column in enumerate(list(zip(*rows, strict=True))[:-1]):
+            width = self.fontMetrics().horizontalAdvance(max(column, key=len))
+            self.setColumnWidth(number, min(width + 24, 260))

@@ -1,7 +1,6 @@
 """A tab for each view. Only the one in front is built, supplied and drawn."""
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import pairwise
 
 from PySide6.QtCore import Qt
@@ -60,7 +59,9 @@ class Views(QWidget):
     def canvas(self) -> Canvas[Subject]:
         if (name := self.name) not in self.canvases:
             canvas = self.canvases[name] = Canvas(VIEWS[name], self._session.report)
-            canvas.clicked.connect(partial(self._click, name))
+            canvas.clicked.connect(self._click)
+            if self._keeps_selection:  # Or the inspector's text would crowd it out.
+                canvas.setMinimumSize(*map(int, canvas.view.least_size))
             options = self.options[name] = Options(canvas)
             if name in self.extras:
                 options.strip.insertWidget(0, self.extras[name], 1)
@@ -109,10 +110,15 @@ class Views(QWidget):
                         return text
         return ""
 
-    def _click(self, name: str, hit: Selection | None) -> None:
+    def _click(self, hit: Selection | None) -> None:
         session = self._session
         if self._keeps_selection and (hit is None or hit.kind != "device"):
             return
         session.select(hit)
-        if hit and hit.kind == "plan" and isinstance(hit.key, int):
+        if hit is None or not isinstance(hit.key, int):
+            return
+        found = session.subject.trade_offs if session.subject else None
+        if hit.kind == "plan":
             session.pick(hit.key)
+        elif hit.kind == "candidate" and found and found.ranking.cloud:
+            session.use_plan(found.ranking.cloud.plan(hit.key))

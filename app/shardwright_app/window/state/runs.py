@@ -1,0 +1,106 @@
+"""A table of runs and a calibration as cells of text. These run on an inquiry's thread."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import TypeAlias
+
+from shardwright.core.errors import InputError
+from shardwright.core.progress import Progress
+from shardwright.core.units import format_time
+from shardwright.formats.job_file import resolve
+from shardwright.formats.nccl import read_nccl_log
+from shardwright.formats.runs import Base, EstimatedRow, estimate_rows, measured_runs
+from shardwright.formats.tables import read_table
+from shardwright.planning.calibration import calibrate
+from shardwright.spec.calibration import Calibration
+from shardwright.spec.constants import Constants
+from shardwright.spec.overrides import with_overrides
+from shardwright_app.window.state.wording import counted
+
+# The first row is the heading.
+Cells: TypeAlias = tuple[tuple[str, ...], ...]
+
+_MEASURES = {
+    "step_s": "step time",
+    "allocated_gib": "allocated memory",
+    "reserved_gib": "reserved memory",
+    "collective_s": "collectives' time",
+}
+
+
+@dataclass(frozen=True)
+class Estimated:
+    cells: Cells
+    summary: str
+
+
+@dataclass(frozen=True)
+class Fitted:
+    calibration: Calibration
+    errors: Cells
+    factors: Cells
+    warnings: Cells
+    summary: str
+
+
+def estimated(table: Path, base: Base, progress: Progress) -> Estimated:
+    results = estimate_rows(read_table(table), base, progress)
+    heading = ("id", "step", "measured", "error", "MFU", "memory", "verdict", "plan")
+    summary = counted(len(results), "row")
+    if refused := sum(result.estimate is None for result in results):
+        summary += f", of which {refused:,} refused"
+    if errors := [abs(error) for error in map(_error, results) if error is not None]:
+        summary += f"; the median error of the step is {median(errors):.1%}"
+    return Estimated((heading, *map(_cells, results)), f"{summary}.")
+
+
+def fitted(table: Path | None, logs: Sequence[Path], base: Base, progress: Progress) -> Fitted:
+    runs, left_out = measured_runs(read_table(table) if table else [], base, progress)
+    if table and not runs:
+        raise InputError(f"{table.name}: {left_out[0] if left_out else 'has no rows'}")
+    job = None if runs else resolve(with_overrides(base.document, base.overrides), base.folder)
+    result = calibrate(runs, [read_nccl_log(path) for path in logs], job, progress)
+    errors = [
+        (
+            _MEASURES.get(e.measure, e.measure),
+            f"{e.count:,}",
+            *(f"{share:.1f}%" for share in (e.before, e.after, e.left_one_out)),
+        )
+        for e in result.errors
+    ]
+    factors = [
+        (name, f"× {factor:.2f}", Constants.model_fields[name].description or "")
+        for name, factor in result.calibration.factors.items()
+    ]
+    warnings = [*result.warnings, *left_out]
+    summary = f"Fitted to {counted(len(runs), 'run')} and {counted(len(logs), 'log')}."
+    return Fitted(
+        result.calibration,
+        (("median error of", "count", "before", "after", "left one out"), *errors),
+        (("constant", "factor", "meaning"), *factors),
+        (("warning",), *((warning,) for warning in warnings)) if warnings else (),
+        f"{summary} {counted(len(warnings), 'warning')}: {warnings[0]}" if warnings else summary,
+    )
+
+
+def _measured_s(result: EstimatedRow) -> float | None:
+    try:
+        return result.row.measured().step_s
+    except InputError:  # Calibration says what is wrong with it; an estimate does not need it.
+        return None
+
+
+def _error(result: EstimatedRow) -> float | None:
+    step_s = _measured_s(result)
+    return result.estimate.step_s / step_s - 1 if result.estimate and step_s else None
+
+
+def _cells(result: EstimatedRow) -> tuple[str, ...]:
+    step_s, error = _measured_s(result), _error(result)
+    measured = (format_time(step_s) if step_s else "", "" if error is None else f"{error:+.1%}")
+    if (e := result.estimate) is None:
+        return result.row.id, "", *measured, "", "", "refused", result.error or ""
+    figures = (f"{e.mfu:.1%}", f"{e.allocated_gib:.1f} GiB", e.verdict, ", ".join(e.plan.words()))
+    return result.row.id, format_time(e.step_s), *measured, *figures

@@ -1,0 +1,104 @@
+"""Estimate a table of runs, and calibrate from it and from nccl-tests logs."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtWidgets import QCheckBox, QFileDialog, QTabWidget
+
+from shardwright.formats.runs import Base, save_calibration
+from shardwright_app.window.state import runs
+from shardwright_app.window.state.notices import Notice
+from shardwright_app.window.tools.tool import Tool
+from shardwright_app.window.widgets.common import button, label, tooltip
+from shardwright_app.window.widgets.tables import TextTable
+
+_GUIDE = (
+    "A table is a CSV with a run in each row. Its columns are a job's keys, such as plan.tp, and "
+    "what you measured, such as measured.step_s. One run is enough to calibrate."
+)
+
+
+class Runs(Tool):
+    title = "Runs and calibration"
+
+    def build(self) -> None:
+        self._table: Path | None = None
+        self._logs: tuple[Path, ...] = ()
+        self.open_table = button("Open a &table…", self._choose_table, keyed=True)
+        self.open_logs = button("Open nccl-tests &logs…", self._choose_logs, keyed=True)
+        self.named = label(wraps=True)
+        self.from_job = QCheckBox("Rows start from the open job")
+        self.from_job.setChecked(True)
+        self.from_job.setToolTip(tooltip("Off, each row has to be a whole job."))
+        self.from_job.toggled.connect(lambda: self._estimate())
+        self.estimates, self.errors = TextTable("Runs"), TextTable("Errors")
+        self.factors, self.warnings = TextTable("Constants"), TextTable("Warnings")
+        self.tabs = QTabWidget(documentMode=True)
+        for table in (self.estimates, self.errors, self.factors, self.warnings):
+            self.tabs.addTab(table, table.accessibleName())
+        self.fit = button("&Calibrate", self._calibrate, keyed=True)
+        self.use = button("&Save and use…", self._use, keyed=True)
+        self.body.addWidget(label(_GUIDE, wraps=True))
+        self.add_row(self.open_table, self.open_logs, self.named, self.from_job, growing=self.named)
+        self.body.addWidget(self.tabs, 1)
+        self.add_row(self.message, self.fit, self.use, growing=self.message)
+        self.inquiry.progressed.connect(self.refresh)
+
+    def display(self) -> None:
+        answer, activity = self.inquiry.answer, self.inquiry.activity
+        sources = [path.name for path in (self._table, *self._logs) if path]
+        self.named.setText(", ".join(sources))
+        fitted = answer if isinstance(answer, runs.Fitted) else None
+        if isinstance(answer, runs.Estimated):
+            self.estimates.fill(answer.cells)
+        self.errors.fill(fitted.errors if fitted else ())
+        self.factors.fill(fitted.factors if fitted else ())
+        self.warnings.fill(fitted.warnings if fitted else ())
+        self.fit.setEnabled(bool(sources) and activity is None)
+        self.use.setEnabled(fitted is not None)
+        if self.inquiry.problem:
+            self.say(self.inquiry.problem, "error")
+        elif activity:
+            self.say(f"{activity.task}…")
+        else:
+            self.say(answer.summary if answer else "", "warning" * bool(fitted and fitted.warnings))
+
+    def _base(self) -> Base:
+        now = self.session.document.now
+        if self.from_job.isChecked() or self._table is None:
+            # Rows that name no plan are not runs of the one that happens to be picked.
+            data = {
+                key: value for key, value in now.data.items() if key != "plan" or not now.picked
+            }
+            return Base(data, now.origin.parent, {})
+        return Base({}, self._table.parent, {})
+
+    def _choose_table(self) -> None:
+        if name := self.files.ask_for("Open a table", "Tables (*.csv *.tsv);;All files (*)"):
+            self._table = Path(name)
+            self._estimate()
+
+    def _choose_logs(self) -> None:
+        names, _ = QFileDialog.getOpenFileNames(self, "Open nccl-tests logs")
+        if names:
+            self._logs = tuple(map(Path, names))
+            self._calibrate()
+
+    def _estimate(self) -> None:
+        if self._table:
+            self.estimates.fill(())
+            self.tabs.setCurrentWidget(self.estimates)
+            self.inquiry.ask(object(), partial(runs.estimated, self._table, self._base()))
+
+    def _calibrate(self) -> None:
+        base = replace(self._base(), overrides={"calibration": None})
+        self.tabs.setCurrentWidget(self.errors)
+        self.inquiry.ask(object(), partial(runs.fitted, self._table, self._logs, base))
+
+    def _use(self) -> None:
+        write = partial(save_calibration, self.inquiry.answer.calibration)
+        if path := self.files.save_with("calibration.yaml", "Calibration", write):
+            self.session.apply({"calibration": str(path.absolute())})
+            self.session.refresh()  # The job may have named this file already.
+            self.session.tell(Notice(f"The job's estimates now use {path.name}.", "done"))

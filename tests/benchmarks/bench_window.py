@@ -1,0 +1,212 @@
+"""How quickly the window answers: `python tests/benchmarks/bench_window.py`.
+
+Prints each figure beside its target, and exits with 1 if one is missed. It runs offscreen unless
+QT_QPA_PLATFORM says otherwise.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import pairwise
+from statistics import median
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+from PySide6.QtCore import QEventLoop, QPoint, QSettings, Qt, QTimer
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
+
+from shardwright_app.figures.subject import Selection
+from shardwright_app.window.frame import Frame, application
+from shardwright_app.window.responsiveness import keep_responsive
+from shardwright_app.window.state.opening import first_document
+from shardwright_app.window.workbench import Workbench
+
+BARE = """
+import os, time
+from PySide6.QtWidgets import QApplication, QMainWindow
+from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
+from matplotlib.figure import Figure
+app, window, figure = QApplication([]), QMainWindow(), Figure()
+figure.subplots()
+window.setCentralWidget(FigureCanvasQTAgg(figure))
+window.resize(1366, 768)
+window.show()
+app.processEvents()
+window.repaint()
+print(time.time(), flush=True)
+os._exit(0)
+"""
+OURS = """
+import os, time
+from PySide6.QtCore import QTimer
+from shardwright_app.window.frame import Frame
+from shardwright_app.window.launch import open_window
+paint = Frame.paint_now
+def filled(frame):
+    frame.repaint()
+    print(time.time(), flush=True)
+    os._exit(0)
+def timed(frame):
+    paint(frame)
+    print(time.time())
+    QTimer.singleShot(0, lambda: filled(frame))
+Frame.paint_now = timed
+open_window(None, {})
+"""
+MISSED = []
+
+
+def report(name, value, target=None, unit="ms"):
+    missed = target is not None and value > target
+    MISSED.extend([name] * missed)
+    goal = "" if target is None else f"at most {target:g}{'  MISSED' * missed}"
+    print(f"{name:58} {value:8.{2 if unit == '×' else 0}f} {unit:3} {goal}", flush=True)
+
+
+def paints_s(code, folder):
+    started, homes = time.time(), {"XDG_CONFIG_HOME": folder}
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | homes, capture_output=True, check=True
+    )
+    return [float(word) - started for word in done.stdout.split()]
+
+
+def first_paint(folder):
+    runs = [paints_s(BARE, folder) + paints_s(OURS, folder) for _ in range(3)]
+    bare, first, filled = map(min, zip(*runs, strict=True))
+    report("first paint of a bare PySide6 and Matplotlib window", bare * 1e3)
+    report("our first paint, against it", first / bare, 1.5, "×")
+    report("our paint with every panel, against it", filled / bare, unit="×")
+
+
+def until(condition):
+    """Runs the event loop, and gives the time taken and the loop's longest stall, in ms."""
+    loop, timer = QEventLoop(), QTimer(timerType=Qt.TimerType.PreciseTimer)
+    ticks = [time.perf_counter()]
+
+    def tick():
+        ticks.append(time.perf_counter())
+        if condition():
+            loop.quit()
+
+    timer.timeout.connect(tick)
+    timer.start(2)
+    loop.exec()
+    timer.stop()
+    stall = max(later - earlier for earlier, later in pairwise(ticks))
+    return (ticks[-1] - ticks[0]) * 1e3, stall * 1e3
+
+
+def timed_ms(call):
+    started = time.perf_counter()
+    call()
+    return (time.perf_counter() - started) * 1e3
+
+
+def rest(bench):
+    return until(lambda: not bench.session.any_activity)[1]
+
+
+def retype(bench, key, text):
+    bench.forms.editors[key].selectAll()
+    QTest.keyClicks(bench.forms.editors[key], text)
+
+
+def cancel_ms(bench, task):
+    """Until the engine's thread is free for other work, and not merely until the window says so."""
+    session, freed = bench.session, []
+    until(lambda: not session.activity or session.activity.task.startswith(task))
+    well_into_s = time.perf_counter() + 0.15
+    until(lambda: time.perf_counter() > well_into_s)
+    QTest.mouseClick(bench.status.cancel, Qt.MouseButton.LeftButton)
+    session._worker.submit(lambda progress: freed.append(True) or iter(()))
+    return until(lambda: freed)[0]
+
+
+def working(bench):
+    session = bench.session
+    report("longest stall, first search and solve (70B)", rest(bench), 100)
+    waits, searches, stalls = [], [], []
+    for nodes in ("16", "64", "32"):
+        retype(bench, "cluster.nodes", nodes)
+        wait, stall = until(lambda: not session.ranking_stale)
+        waits.append(wait)
+        searches.append(session.ranking.search_s * 1e3)
+        stalls += [stall, rest(bench)]
+    report("an edit to a new ranking (70B), with the typing pause", median(waits), 1000)
+    report("    of which the engine's search", median(searches))
+    report("longest stall, later searches and solves (70B)", max(stalls), 100)
+    session.select(Selection("operator", "decoder.down"))
+    report("longest stall, explaining an operator", rest(bench), 100)
+    session.select(None)
+    session.refresh()
+    report("Cancel of a solve", cancel_ms(bench, "Solving"), 200)
+    session.open(first_document("deepseek-v3-2048", {}))
+    report("Cancel of a search (DeepSeek-V3)", cancel_ms(bench, ""), 200)
+    session.refresh()
+    report("longest stall, search and solve (DeepSeek-V3)", rest(bench), 100)
+
+
+def drawing(bench, name, view, overrides):
+    bench.session.open(first_document("llama-70b", overrides | {"sharding.max_departures": 0}))
+    bench.views.show_view(view)
+    until(lambda: bench.session.current or not bench.session.activity)
+    bench.session._worker.cancel()
+    bench.session.activity = None
+    rest(bench)
+    canvas = bench.views.canvas
+
+    def redraw(factor):
+        canvas.view.zoom(canvas.width() / 2, canvas.height() / 2, factor)
+        canvas.draw()
+        canvas.repaint()
+
+    def hover(step):
+        QTest.mouseMove(canvas, QPoint(canvas.width() * step // 41, canvas.height() // 2))
+        QApplication.processEvents()
+
+    QApplication.processEvents()
+    times = [timed_ms(lambda f=f: redraw(f)) for f in (0.01, 1, 2, 2, 2, 2, 0.01)]
+    report(f"redraw, {name}: the slowest of seven zooms", max(times), 100)
+    QApplication.processEvents()
+    hovers = sorted(timed_ms(lambda step=step: hover(step)) for step in range(1, 41))
+    report(f"hover, {name}: 95th percentile", hovers[37], 16)
+
+
+def long_graph(operators):
+    lines, last = {"x0": "input(batch a)"}, "x0"
+    for n in range(1, operators // 5 + 1):  # With its two weights, each turn adds five.
+        lines[f"up{n}"] = f"einsum({last}, [a b]) -> batch b"
+        lines[f"act{n}"] = f"gelu(up{n})"
+        lines[last := f"x{n}"] = f"einsum(act{n}, [b a]) -> batch a"
+    graph = {"dims": {"batch": 64, "a": 256, "b": 1024}, "blocks": {"net": lines}}
+    mesh = {"mesh": {"x": 256}, "sharding.rules": {"batch": "x"}, "training.framework": "jax"}
+    return {"model": graph, "search": None} | mesh
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        first_paint(folder)
+        QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, folder)
+        application()
+        frame = Frame()
+        frame.resize(1680, 1000)
+        frame.paint_now()
+        bench = Workbench(frame, first_document(None, {}))
+        keep_responsive(frame)
+        QApplication.processEvents()
+        working(bench)
+        large = {"cluster.nodes": 2048, "training.global_batch": 8192}
+        drawing(bench, "16,384 devices", "mesh", large | {"plan": {"tp": 8, "pp": 8, "zero": 1}})
+        drawing(bench, "2,000 operators", "graph", long_graph(2000))
+        bench.session.close()
+        if notice := bench.session.notice:
+            sys.exit(notice.details or notice.text)
+    sys.exit(bool(MISSED))
+
+
+if __name__ == "__main__":
+    main()
