@@ -120,7 +120,7 @@ def _inline(values: list[Any] | tuple[Any, ...]) -> CommentedSeq:
 
 
 def _moved(document: Document, old: Path, new: Path) -> Document:
-    for key in ("model", "model.from"):
+    for key in ("model", "model.from", "calibration"):
         value = value_at(document, key)
         if (
             not isinstance(value, str)
