@@ -80,7 +80,7 @@ def peer(kind):
     logging.disable()
     shape, (devices, batch, seq) = PEER_MODELS[kind]
     model, gpu = (
-        config.ModelConfig("model", **shape),
+        config.ModelConfig("model", max_seq_len=seq, **shape),
         config.get_gpu_config_by_name("h100-sxm-80gb"),
     )
     gpu.mem_per_GPU_in_GB = 10**6  # It stops at a plan that does not fit; all are to be priced.

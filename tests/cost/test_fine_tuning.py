@@ -6,15 +6,13 @@ import numpy as np
 import pytest
 
 from jobs import job_of, planned
-from shardwright.core.progress import Progress
 from shardwright.core.units import GIB
 from shardwright.cost.blocks import block_parts
 from shardwright.cost.estimate import estimate
 from shardwright.cost.parts import Part
 from shardwright.cost.recipe import recipe
 from shardwright.cost.setting import Setting
-from shardwright.planning.search import apply_rules, price, search
-from shardwright.planning.space import space_of
+from shardwright.planning.search import search
 
 # Llama 3.1 8B on eight devices.
 LAYERS, HIDDEN, KV, FFN, VOCAB, SEQ, DEVICES = 32, 4096, 1024, 14336, 128256, 4096, 8
@@ -106,10 +104,9 @@ def test_only_the_trainer_accumulates_whole_gradients(framework, width):
 
 def test_the_search_prices_memory_as_the_estimate_does():
     job = job_of(lora() | {"search": {"zero": 3, "micro_batch": 1, "recompute": "none"}})
-    space = space_of(job)
-    priced = price(space, apply_rules(space, Progress())[0], Progress())
-    best = search(job).plans[0]
-    assert np.isclose(priced.allocated_gib, estimate(job, best.plan).allocated_gib).any()
+    ranking = search(job)
+    cloud, best = ranking.cloud, ranking.plans[0]
+    assert np.isclose(cloud.allocated_gib, estimate(job, best.plan).allocated_gib).any()
 
 
 def test_megatron_keeps_one_placeholder_gradient_for_each_shape():

@@ -91,7 +91,7 @@ RULES = [
      "pp.micro_batches"),
     ("nanotron", {"training.global_batch": 4}, {"pp": 4}, None),
     ("nanotron", {}, {"zero": 3}, "unverified.zero"),
-    ("nanotron", {}, {"pp": 2, "vpp": 2}, "unverified.schedule"),
+    ("nanotron", {}, {"pp": 2, "vpp": 2}, None),
     ("jax", {}, {"pp": 2}, "unverified.schedule"),
     ("generic", {"training.flash": False}, {"cp": 2, **ULYSSES}, None),
     ("generic", MOE | {"training.seq": 8194}, {"tp": 4}, "ep.seq"),

@@ -6,6 +6,7 @@ from jobs import job_of
 from shardwright.core.errors import InputError
 from shardwright.core.progress import CancelledError, Progress
 from shardwright.cost.estimate import estimate
+from shardwright.planning.balance import balance
 from shardwright.planning.check import check
 from shardwright.planning.search import search
 from shardwright.planning.sizing import smallest_cluster
@@ -16,12 +17,12 @@ EXPERTS = SMALL | {"model.experts": 8, "model.top_k": 2, "model.expert_ffn": 204
 
 
 def one_by_one(job, options):
-    """Every combination that `check` accepts, estimated alone."""
+    """Every combination that `check` accepts, balanced and estimated alone."""
     found = {}
     for values in product(*options.values()):
         checked = check(job, PlanSection.read(dict(zip(options, values, strict=True)), "plan"))
         if checked.valid:
-            found.setdefault(checked.plan.name, estimate(job, checked.plan))
+            found.setdefault(checked.plan.name, estimate(job, balance(job, checked.plan)))
     return list(found.values())
 
 
