@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from shardwright.core.progress import Progress
-from shardwright.formats.export import TARGETS, CannotExportError, export
+from shardwright.formats.export import TARGETS, CannotExportError, Target, export
 from shardwright.formats.saving import write_file
 from shardwright_app.cli import shard, text
 from shardwright_app.cli.arguments import add_job
@@ -23,6 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
+    row = TARGETS[arguments.to]
+    arguments.as_is |= not (isinstance(row, Target) and row.solves)
     job, sharded = shard.sharded_from(arguments, progress)
     name, title = sharded.estimate.plan.name, TARGETS[arguments.to].title
     output: Path | None = arguments.output

@@ -20,11 +20,13 @@ COMMANDS = {
     "estimate": "price a plan's step time and memory",
     "calibrate": "fit the cost model to your own measured runs",
     "plan": "search for the fastest plans that fit",
+    "improve": "find the small changes that make a plan fit, or make it faster",
     "mesh": "list a plan's process groups, or explore any mesh",
     "reshard": "find the cheapest way from one layout to another",
     "shard": "choose a sharding for every operator",
     "export": "write a plan in a framework's own words",
     "draw": "save a figure of a plan",
+    "report": "save one page with the job, its plan, the figures and the assumptions",
 }
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 

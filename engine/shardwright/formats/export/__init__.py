@@ -11,6 +11,7 @@ from shardwright.formats.export import (
     megatron,
     mindformers,
     torchtitan,
+    trace,
 )
 from shardwright.formats.export.target import CannotExportError, Exported, Launcher, Target
 from shardwright.planning.shard import Sharded
@@ -40,6 +41,7 @@ TARGETS: Mapping[str, Target | Launcher] = {
     "mindformers": Launcher("MindFormers", "mindformers", {"yaml": ".yaml"}, mindformers.write),
     "jax": Target("JAX", ".py", jax.write),
     "dtensor": Target("PyTorch DTensor", ".py", dtensor.write),
+    "trace": Target("Perfetto", ".json", trace.write, solves=False),
 }
 
 

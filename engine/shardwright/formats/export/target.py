@@ -29,6 +29,8 @@ class Target:
     title: str
     suffix: str
     write: Callable[[Job, Sharded], Exported]
+    # False where the recipe and pins are what it shows.
+    solves: bool = True
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The report: one self-contained page about a job and its plan."""

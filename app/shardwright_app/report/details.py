@@ -1,0 +1,97 @@
+"""The report's tables and lists: the plan, its stages, the runners-up and the assumptions."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from shardwright.core.units import format_count, format_time
+from shardwright.cost.confidence import RESOLUTION
+from shardwright.cost.estimate import Estimate
+from shardwright.formats.saving import job_text
+from shardwright.planning.check import check
+from shardwright.planning.complete import brief_section
+from shardwright.planning.search import Ranking
+from shardwright.spec.job import Job
+from shardwright.spec.plan import PlanSection
+from shardwright_app.figures.wording import counted
+from shardwright_app.report.markup import Html, bullets, table, tag
+
+RUNNERS_UP = 8
+
+
+def plan_facts(job: Job, estimate: Estimate) -> list[Html]:
+    plan = estimate.plan
+    degrees = plan.mesh or [(key, getattr(plan, key)) for key in ("tp", "cp", "pp", "dp")]
+    product = " × ".join(f"{name} {size}" for name, size in degrees)
+    sentence = (
+        f"{counted(job.cluster.devices, 'device')} = {product}. A step's batch of "
+        f"{plan.global_batch:,} = dp {plan.dp} × {plan.micro_batches:,} passes × "
+        f"micro-batch {plan.micro_batch}."
+    )
+    if estimate.padded_vocab != job.model.vocab:
+        sentence += f" The vocabulary is padded to {estimate.padded_vocab:,}."
+    return [tag("p", sentence), tag("pre", job_text({"plan": brief_section(job, plan)}))]
+
+
+def stages(estimate: Estimate) -> Html:
+    """Neighbours that read the same share a row."""
+    rows = []
+    cells = [
+        (s.layers, format_count(s.parameters), f"{s.allocated_gib:.1f}", f"{s.reserved_gib:.1f}")
+        for s in estimate.stages
+    ]
+    for same, run in groupby(range(len(cells)), key=cells.__getitem__):
+        first, *rest = run
+        rows.append((f"{first} to {rest[-1]}" if rest else first, *same))
+    return table(("Stage", "Layers", "Parameters a device", "Allocated GiB", "Reserved GiB"), rows)
+
+
+def runners_up(chosen: Estimate, ranking: Ranking) -> list[Html]:
+    def row(rank: object, each: Estimate) -> Sequence[object]:
+        words, own = " · ".join(each.plan.words()), each.plan == chosen.plan
+        if each.plan.global_batch != chosen.plan.global_batch:
+            words += f" · batch {each.plan.global_batch:,}"
+        return (
+            rank,
+            tag("b", words) if own else words,
+            format_time(each.step_s),
+            "this plan" if own else f"{chosen.tokens_per_s / each.tokens_per_s - 1:+.1%}",
+            f"{each.mfu:.1%}",
+            f"{each.allocated_gib:.1f}",
+            tag("span", each.verdict, class_=each.verdict),
+        )
+
+    account = (
+        f"The search considered {counted(ranking.candidates, 'candidate')}: "
+        f"{ranking.priced:,} valid, of which {ranking.fitting:,} fit."
+    )
+    if not (listed := ranking.plans[:RUNNERS_UP]):
+        return [tag("p", account)]
+    rows = [row(rank, each) for rank, each in enumerate(listed, start=1)]
+    shown = [each.plan for each in listed]
+    for extra in (ranking.best_safe, chosen):
+        if extra and extra.plan not in shown:
+            rows.append(row("", extra))
+            shown.append(extra.plan)
+    account += f" Plans within {RESOLUTION:.0%} of each other may well run in the other order."
+    headers = ("Rank", "Plan", "Step", "Time a token", "MFU", "GiB", "Memory")
+    return [tag("p", account), table(headers, rows, left=(0, 1, 6))]
+
+
+def assumptions(job: Job, estimate: Estimate) -> Html:
+    findings = check(job, job.plan or PlanSection()).findings
+    fitted = job.calibration
+    lines = [
+        *estimate.caveats,
+        *(f"Warning: {finding.message}." for finding in findings),
+        f"The cost model is calibrated on {counted(fitted.runs, 'run')} of the user's own."
+        if fitted and fitted.runs
+        else "The cost model has not been calibrated on runs of this cluster.",
+        "A step is taken in steady state on healthy devices. Data loading, start-up, stragglers, "
+        "failures, evaluation and checkpoints are not counted.",
+        f"The device peaks at {job.cluster.device.tflops:,g} TFLOP/s in 16 bits. MFU counts model "
+        "FLOPs, with causal attention halved and no recompute, over the precision's dense peak.",
+        f"Of {estimate.capacity_gib:g} GiB a device, {estimate.usable_gib:.1f} are left to the "
+        "allocator. Allocated is the peak of live tensors, and reserved what the allocator holds.",
+        f"The plan was checked against the rules of {job.framework.name}: {job.framework.checked}.",
+    ]
+    return bullets(lines)

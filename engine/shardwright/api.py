@@ -1,0 +1,210 @@
+"""The functions behind `import shardwright`. Jobs and results are plain data, as in the files and
+the commands' JSON, so that no internal class becomes a promise."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from shardwright.core.errors import InputError, suggestion
+from shardwright.core.progress import Progress
+from shardwright.cost import estimate as estimating
+from shardwright.formats import export as exporting
+from shardwright.formats import launch, results
+from shardwright.formats.advice import advice_json
+from shardwright.formats.job_file import read_job, resolve
+from shardwright.planning import improve as improving
+from shardwright.planning import shard as sharding
+from shardwright.planning.choose import InvalidPlanError, NothingFitsError, checked_plan, valid_plan
+from shardwright.planning.search import search
+from shardwright.planning.sizing import smallest_cluster
+from shardwright.spec import presets
+from shardwright.spec.job import Job
+from shardwright.spec.overrides import value_at, with_overrides
+
+Source: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+Settings: TypeAlias = Mapping[str, Any] | None
+Result: TypeAlias = dict[str, Any]
+
+
+class Error(Exception):
+    """Bad input, or a question that has no answer.
+
+    `field` is the dotted key at fault, if one is. `result` is what the command would still print:
+    `check`'s for an invalid plan, `plan`'s where nothing fits. For bad input it is None.
+    """
+
+    __module__ = "shardwright"
+
+    def __init__(self, message: str, field: str | None = None, result: Result | None = None):
+        super().__init__(message)
+        self.field, self.result = field, result
+
+
+def load(job: Source, set: Settings = None) -> Result:
+    """A job as a dict, checked, from a file, an example's name, a model or a dict."""
+    with _errors():
+        document = _document(job, set)
+        resolve(document, Path())
+        return document
+
+
+def check(job: Source, set: Settings = None, *, rank: int | None = None) -> Result:
+    """Whether the framework accepts the plan: `valid`, `findings`, `cp`."""
+    with _errors():
+        _, checked = checked_plan(_job(job, set), _rank(rank), Progress())
+        return _plain(results.check_json(checked))
+
+
+def estimate(job: Source, set: Settings = None, *, rank: int | None = None) -> Result:
+    """The plan's time and memory: `step_s`, `mfu`, `verdict`, `stages` and more."""
+    with _errors():
+        planned = valid_plan(_job(job, set), _rank(rank), Progress())
+        return _plain(results.estimate_json(estimating.estimate(*planned)))
+
+
+def plan(job: Source, set: Settings = None, *, top: int = 10) -> Result:
+    """The fastest `plans` that fit. Where none does: `closest_miss` and `smallest_cluster`."""
+    with _errors():
+        resolved = _job(job, set)
+        ranking = search(resolved, _positive("top", top))
+        smallest = smallest_cluster(resolved) if ranking.closest_miss else None
+        return _plain(results.ranking_json(ranking, smallest))
+
+
+def improve(
+    job: Source,
+    set: Settings = None,
+    *,
+    keep: str | Iterable[str] = (),
+    top: int = improving.TOP,
+    rank: int | None = None,
+) -> Result:
+    """Small `changes` that make the plan valid, fit or faster, each with the `set` to apply."""
+    with _errors():
+        keys = keep.split(",") if isinstance(keep, str) else keep
+        advice = improving.improve(_job(job, set), keys, _positive("top", top), _rank(rank))
+        return _plain(advice_json(advice))
+
+
+def shard(
+    job: Source, set: Settings = None, *, as_is: bool = False, rank: int | None = None
+) -> Result:
+    """A strategy for every operator: `status`, `operators`, `edges` and more."""
+    with _errors():
+        planned = valid_plan(_job(job, set), _rank(rank), Progress())
+        sharded = sharding.as_is(*planned) if as_is else sharding.shard(*planned)
+        return _plain(results.sharding_json(sharded))
+
+
+def export(
+    job: Source,
+    set: Settings = None,
+    *,
+    to: str,
+    form: str | None = None,
+    as_is: bool = False,
+    rank: int | None = None,
+) -> Result:
+    """The plan in a target's own words: `text`, `notes`, and the target's own keys."""
+    with _errors():
+        if (target := exporting.TARGETS.get(to)) is None:
+            raise InputError(f"there is no export target {to}; {suggestion(to, exporting.TARGETS)}")
+        resolved, chosen = valid_plan(_job(job, set), _rank(rank), Progress())
+        if isinstance(target, exporting.Launcher) or form is not None:
+            exported = exporting.export_plan(resolved, chosen, to, form)
+        else:
+            priced = sharding.shard if target.solves and not as_is else sharding.as_is
+            exported = exporting.export(resolved, priced(resolved, chosen), to)
+        written = {"text": exported.text, "notes": exported.notes, **exported.data}
+        return _plain({"target": to, "name": chosen.name} | written)
+
+
+def import_launch(
+    path: str | os.PathLike[str],
+    set: Settings = None,
+    *,
+    env: Mapping[str, str] | None = None,
+    args: Sequence[str] = (),
+) -> Result:
+    """The `job` that a launch script, config or log describes. Nothing is executed."""
+    with _errors():
+        words = {name: str(value) for name, value in (env or {}).items()}
+        imported = launch.import_launch(Path(path), _plain(set or {}), words, [*map(str, args)])
+        if imported.missing:
+            raise Error(imported.request, imported.missing[0], _plain(imported.json()))
+        return _plain(imported.json())
+
+
+@contextmanager
+def _errors() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise Error(str(error), error.field) from None
+    except InvalidPlanError as no:
+        first = no.checked.findings[0]
+        result = _plain(results.check_json(no.checked))
+        raise Error(first.message, next(iter(first.fields), None), result) from None
+    except NothingFitsError as no:
+        raise Error(str(no), result=_plain(results.ranking_json(no.ranking))) from None
+    except exporting.CannotExportError as no:
+        raise Error(str(no), result={"refused": str(no)}) from None
+
+
+def _document(job: Source, settings: Settings) -> Result:
+    if not isinstance(settings, Mapping | None):
+        raise InputError(f"set is {settings!r}, but must be a dict, as in {{'plan.tp': 8}}")
+    if isinstance(job, Mapping):
+        document, folder = _plain(job), Path()
+    elif isinstance(job, str | os.PathLike):
+        document, path = read_job(os.fspath(job))
+        folder = path.parent
+    else:
+        raise InputError(f"job is {job!r}, but must be a path, a name or a dict")
+    return _anchored(with_overrides(document, _plain(settings or {})), folder)
+
+
+def _anchored(document: Result, folder: Path) -> Result:
+    """A dict has no folder for its paths to be relative to."""
+    for key in ("model", "model.from", "calibration"):
+        value = value_at(document, key)
+        if not isinstance(value, str) or any(presets.find(k, value) for k in ("models", "graphs")):
+            continue
+        if os.path.lexists(path := folder / value.replace("\\", "/")):
+            document = with_overrides(document, {key: path.absolute().as_posix()})
+    return document
+
+
+def _job(job: Source, settings: Settings) -> Job:
+    return resolve(_document(job, settings), Path())
+
+
+def _positive(name: str, value: int) -> int:
+    if not hasattr(value, "__index__") or value < 1:
+        raise InputError(f"{name} is {value!r}, but must be a whole number from 1")
+    return int(value)
+
+
+def _rank(rank: int | None) -> int | None:
+    return None if rank is None else _positive("rank", rank)
+
+
+def _plain(data: Mapping[str, Any]) -> Result:
+    """A copy in JSON's types. Notebooks pass NumPy numbers and paths."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if isinstance(value, Mapping):
+            return dict(value)
+        if isinstance(value, range):
+            return list(value)
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        raise InputError(f"{value!r} cannot stand in a job; use numbers, text, lists and dicts")
+
+    copy: Result = json.loads(json.dumps(data, default=convert))
+    return copy

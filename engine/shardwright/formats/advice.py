@@ -1,0 +1,67 @@
+"""What `improve` finds, in the framework's flags, in sentences, and as JSON."""
+
+from dataclasses import asdict, dataclass
+
+from shardwright.core.documents import Document
+from shardwright.formats.export import launch_settings
+from shardwright.formats.results import check_json, estimate_json
+from shardwright.planning.improve import Advice, Cause, Change
+
+
+@dataclass(frozen=True)
+class FlagChange:
+    """None where the flag is absent, and empty where it stands without a value."""
+
+    flag: str
+    old: str | None
+    new: str | None
+
+    def lines(self) -> list[str]:
+        sides = (("-", self.old), ("+", self.new))
+        return [f"{sign} {self.flag} {v}".rstrip() for sign, v in sides if v is not None]
+
+
+def flag_diff(advice: Advice, change: Change) -> tuple[FlagChange, ...] | None:
+    """None where the framework has no launch target, or that cannot express one of the plans."""
+    old = launch_settings(advice.job, advice.checked.plan)
+    new = launch_settings(change.job, change.estimate.plan)
+    if old is None or new is None:
+        return None
+    flags = (flag for flag in {**old, **new} if old.get(flag) != new.get(flag))
+    return tuple(FlagChange(flag, old.get(flag), new.get(flag)) for flag in flags)
+
+
+def cause_text(cause: Cause) -> str:
+    if cause.where == "host":
+        return (
+            f"Offloaded optimizer state needs {cause.needed_gib:,.0f} GiB on a host, "
+            f"which has {cause.limit_gib:,.0f}."
+        )
+    return (
+        f"Stage {cause.stage} needs {cause.needed_gib:,.1f} GiB, "
+        f"{cause.needed_gib - cause.limit_gib:,.1f} more than safely fits. "
+        f"Its largest item is {cause.item.replace('_', ' ')}, at {cause.item_gib:,.1f} GiB."
+    )
+
+
+def advice_json(advice: Advice) -> Document:
+    def change_json(change: Change) -> Document:
+        flags = flag_diff(advice, change)
+        return estimate_json(change.estimate) | {
+            "set": dict(change.set),
+            "text": change.text,
+            "kinds": list(change.kinds),
+            "time_change": change.time_change,
+            "flags": None if flags is None else [asdict(flag) for flag in flags],
+            "alters_batch": change.alters_batch,
+            "alters_checkpoint": change.alters_checkpoint,
+        }
+
+    return {
+        "state": advice.state,
+        "current": advice.current and estimate_json(advice.current),
+        "findings": check_json(advice.checked)["findings"],
+        "cause": advice.cause and asdict(advice.cause),
+        "changes": [change_json(change) for change in advice.changes],
+        "replan": advice.replan and change_json(advice.replan),
+    }
