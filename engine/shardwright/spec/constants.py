@@ -20,7 +20,7 @@ class Constants(Section):
     memory_efficiency: Amount = Field(0.75, description="The share of memory bandwidth reached.")
     matmul_half_side: AtLeastZero = Field(270.0, description="Rows or columns that halve the rate.")
     matmul_half_depth: AtLeastZero = Field(110.0, description="The depth that halves the rate.")
-    misaligned_efficiency: Amount = Field(0.56, description="Where a width is no multiple of 8.")
+    misaligned_efficiency: Amount = Field(0.48, description="Where a width is no multiple of 8.")
     attention_half_span: AtLeastZero = Field(400.0, description="Keys that halve attention's rate.")
     launch_s: AtLeastZero = Field(4e-6, description="A device's gap between two kernels.")
     dispatch_s: AtLeastZero = Field(7.2e-05, description="The host's time to start an operator.")
@@ -44,7 +44,7 @@ class Constants(Section):
         0.093, description="The share of hidden traffic that still costs time."
     )
     tp_exposed: Share = Field(0.32, description="The share of sp's traffic left where it overlaps.")
-    expert_exposed: Share = Field(0.64, description="The same for the experts' all-to-all.")
+    expert_exposed: Share = Field(0.55, description="The same for the experts' all-to-all.")
 
     workspace_gib: AtLeastZero = Field(0.3, description="Libraries' buffers on every device.")
     activation_scale: Amount = Field(1.0, description="Kept activations, over the graph's count.")

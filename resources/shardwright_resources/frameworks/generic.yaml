@@ -16,7 +16,7 @@ constants:
   range_low: 0.88
   range_high: 1.36
   network_efficiency: 0.62
-  link_speed: 0.83
+  link_speed: 0.7
   elementwise_speed: 1.05
   attention_speed: 0.52
   matmul_speed: 0.91
