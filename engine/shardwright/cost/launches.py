@@ -1,5 +1,7 @@
 """The host's side: a device idles where its kernels end sooner than Python can start them."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from shardwright.core.arrays import Floats
@@ -25,15 +27,40 @@ def launches(operator: Operator, in_fp8: bool) -> float:
 
 
 def idle_s(job: Job, parts: Floats) -> tuple[Floats, Floats]:
-    """[block, plan], forward and backward. It is no sum over operators: the ILP does not see it."""
-    forward_s = parts[Part.LAUNCHES] * job.constants.dispatch_s
-    backward_s = _BACKWARD_SHARE * forward_s * (not job.sharding.forward_only)
-    return _gap_s(parts, _FORWARD, forward_s), _gap_s(parts, _BACKWARD, backward_s)
+    """[block, plan], forward and backward."""
+    forward_s, backward_s = (
+        np.maximum(_longer_s(device_s, host_s) - device_s, 0)
+        for _, device_s, host_s, _ in _sides(job, parts)
+    )
+    return forward_s, backward_s
 
 
-def _gap_s(parts: Floats, busy: tuple[Part, ...], host_s: Floats) -> Floats:
+def idle_slopes(job: Job, parts: Floats) -> tuple[Floats, Floats]:
+    """[part, block], forward and backward: the tangent of `idle_s` at one plan's parts.
+
+    Scaling every part scales the idle time alike, so the tangent is exact at that point.
+    """
+    slopes = np.zeros((2, *parts.shape))
+    for slope, (busy, device_s, host_s, launch_s) in zip(slopes, _sides(job, parts), strict=True):
+        longer_s = np.maximum(_longer_s(device_s, host_s), 1e-30)
+        slope[list(busy)] = (device_s / longer_s) ** 3 - (device_s > 0)
+        slope[Part.LAUNCHES] = (host_s / longer_s) ** 3 * launch_s
+    return slopes[0], slopes[1]
+
+
+def _sides(job: Job, parts: Floats) -> Iterator[tuple[tuple[Part, ...], Floats, Floats, float]]:
+    """Per direction: the parts that keep the device busy, their sum, the host's time and rate."""
+    backward_share = _BACKWARD_SHARE * (not job.sharding.forward_only)
+    for busy, share in ((_FORWARD, 1.0), (_BACKWARD, backward_share)):
+        launch_s = share * job.constants.dispatch_s
+        yield (
+            busy,
+            np.asarray(sum(parts[p] for p in busy)),
+            parts[Part.LAUNCHES] * launch_s,
+            launch_s,
+        )
+
+
+def _longer_s(device_s: Floats, host_s: Floats) -> Floats:
     """The host runs ahead through a queue, so the longer time nearly hides the other: a 4-norm."""
-    device_s = sum(parts[part] for part in busy)
-    longer_s = np.sqrt(np.sqrt(np.square(np.square(device_s)) + np.square(np.square(host_s))))
-    gap_s: Floats = np.maximum(longer_s - device_s, 0)
-    return gap_s
+    return np.sqrt(np.sqrt(np.square(np.square(device_s)) + np.square(np.square(host_s))))

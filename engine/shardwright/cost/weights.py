@@ -3,10 +3,16 @@
 import numpy as np
 
 from shardwright.core.arrays import Floats
+from shardwright.cost.blocks import block_parts
+from shardwright.cost.launches import idle_slopes
 from shardwright.cost.parts import Part
 from shardwright.cost.pipeline import Pipeline
+from shardwright.cost.recipe import recipe
 from shardwright.cost.setting import Setting
 from shardwright.cost.step import tensor_share, transfer_share
+
+# The tangent flattens out far from the recipe, where time on the device counts again.
+_LEAST_SHARE = 0.25
 
 
 def time_weights(setting: Setting, pipeline: Pipeline) -> Floats:
@@ -36,4 +42,7 @@ def time_weights(setting: Setting, pipeline: Pipeline) -> Floats:
     weights[Part.OPTIMIZER_S] = repeats
     # Every block reads the same stream, so the last one stands for all.
     weights[Part.TRANSFER_S, -1] = 2 * passes * transfer_share(job, pipeline)
-    return weights
+    # Where the host cannot keep up, faster kernels gain less and each collective costs a launch.
+    slopes = idle_slopes(job, block_parts(setting, recipe(setting))[:, :, 0])
+    idle = forward * slopes[0] + backward * slopes[1]
+    return np.maximum(weights + idle, _LEAST_SHARE * weights)
