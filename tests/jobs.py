@@ -11,6 +11,8 @@ LLAMA_8B = {
     "cluster": {"device": "h100", "nodes": 1},
     "training": {"seq": 4096, "global_batch": 64},
 }
+# Small jobs wait for the host, and then no sharding is worth its collectives.
+FAST_HOST = {"calibration.factors.dispatch_s": 0.001}
 
 
 def job_of(overrides=None, base=LLAMA_8B):

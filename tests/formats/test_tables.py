@@ -2,8 +2,8 @@ import json
 from pathlib import Path
 
 import pytest
-from jobs import job_of
 
+from jobs import job_of
 from shardwright.core.collectives import Collective
 from shardwright.core.errors import InputError
 from shardwright.formats.nccl import read_nccl_log

@@ -4,13 +4,14 @@ import pytest
 from jobs import job_of
 from shardwright.core.collectives import Collective
 from shardwright.hardware.network import Group, Network, near_members
+from shardwright.spec.constants import Constants
 
 MIB = 2**20
 
 
 def network(device, **cluster):
     job = job_of({"cluster": {"device": device, "nodes": 4, **cluster}})
-    return Network(job.cluster, job.constants)
+    return Network(job.cluster, Constants())
 
 
 # All-reduce bus bandwidths from Stas Bekman's ml-engineering (CC BY-SA) and vTrain's traces.

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from jobs import job_of
+from jobs import FAST_HOST, job_of
 from shardwright.formats.export import export
 from shardwright.planning.choose import valid_plan
 from shardwright.planning.shard import as_is, shard
@@ -42,7 +42,7 @@ def job(model, devices, keys):
         "cluster": {"device": "h100", "devices_per_node": devices},
         "training": {"framework": "jax"} | ({"seq": 512, "global_batch": 16} if decoder else {}),
     }
-    return job_of(keys, base)
+    return job_of(FAST_HOST | keys, base)
 
 
 def sharded(model, devices, keys, solve=False):

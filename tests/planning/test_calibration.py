@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from jobs import job_of, planned
 
+from jobs import job_of, planned
 from shardwright.cost.estimate import estimate
 from shardwright.formats.nccl import read_nccl_log
 from shardwright.planning.calibration import Run, calibrate

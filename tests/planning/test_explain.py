@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from jobs import planned
+from jobs import FAST_HOST, planned
 from shardwright.core.errors import InputError
 from shardwright.cost.pins import pin_text, strategies_with
 from shardwright.planning.curve import departure_curve
@@ -11,7 +11,7 @@ from shardwright.planning.explain import explain_edge, explain_operator
 from shardwright.planning.shard import GAP, Sharder
 from shardwright.solver.evaluation import evaluate
 
-EXPOSED = {"training.overlap": False, "training.framework": "generic"}
+EXPOSED = {"training.overlap": False, "training.framework": "generic"} | FAST_HOST
 ROOMY = {"memory_gib": 1000}
 
 
@@ -148,8 +148,7 @@ def test_each_point_of_the_curve_is_what_that_limit_gives():
         limited = sharder_of(ROOMY | {"max_departures": point.departures}, sharder).solve()
         assert point.step_s == pytest.approx(limited.estimate.step_s, rel=3 * GAP)
     free_s = sharder_of(ROOMY, sharder).solve().estimate.step_s
-    # The ILP minimises a sum of parts, so a limited answer may be faster when estimated in full.
-    assert points[-1].step_s <= free_s * (1 + 3 * GAP)
+    assert points[-1].step_s == pytest.approx(free_s, rel=3 * GAP)
 
 
 def test_the_curve_starts_where_the_pins_allow_and_is_empty_if_nothing_fits():

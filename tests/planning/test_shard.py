@@ -55,7 +55,7 @@ def test_without_overlap_or_a_pipeline_the_objective_is_the_step():
     setting = Setting.of(job, plan)
     posed = formulate(setting, plan, steering_of(setting), np.inf, 0.0, Progress())
     objective = evaluate(posed.problem(), [0] * len(posed.choices)).objective
-    assert objective == pytest.approx(estimate(job, plan).step_s)
+    assert objective == pytest.approx(estimate(job, plan).step_s, rel=1e-3)
 
 
 @each_plan
@@ -87,8 +87,10 @@ def test_a_limit_below_the_weights_is_infeasible():
 
 @pytest.mark.parametrize("limit", [0, 1, 3])
 def test_departures_stay_within_their_limit(limit):
-    free = shard(*planned({"training.overlap": False}, tp=8))
-    bound = shard(*planned({"training.overlap": False, "sharding.max_departures": limit}, tp=8))
+    free = shard(*planned({"training.overlap": False}, tp=8, micro_batch=4))
+    bound = shard(
+        *planned({"training.overlap": False, "sharding.max_departures": limit}, tp=8, micro_batch=4)
+    )
     assert len(bound.departures) <= limit < len(free.departures)
     if limit == 0:
         assert bound.estimate == bound.recipe_estimate

@@ -116,6 +116,7 @@ def test_forward_only_has_no_backward_pass_and_no_state():
     assert {name for name, time_s in result.estimate.time_s.items() if time_s} == {
         "forward",
         "tensor_traffic",
+        "launch_gaps",
     }
 
 

@@ -13,3 +13,5 @@ fp32_weights: true
 runs_any_sharding: true
 overlaps_weight_sync: true
 tuned_attention: true
+constants:
+  dispatch_s: 0  # The whole step is one compiled program.

@@ -22,3 +22,5 @@ overlap: true
 ulysses_halves: true
 fp32_gradients: [bf16, fp16]
 cannot_send: [bool]  # As MindSpore's edge cost model has it.
+constants:
+  dispatch_s: 0  # The whole step is one compiled program.
