@@ -62,9 +62,10 @@ def save(bench: Workbench, path: Path, widget: QWidget | None = None) -> None:
 def dearest(bench: Workbench, kind: str) -> Selection:
     assert bench.session.subject
     description = bench.session.subject.sharded.description
-    if kind == "operator":
-        return Selection("operator", max(description.operators, key=lambda op: op.forward_s).name)
     repeats = {block.name: block.repeats for block in description.blocks}
+    if kind == "operator":
+        most = max(description.operators, key=lambda op: op.forward_s * repeats.get(op.block, 1))
+        return Selection("operator", most.name)
     edge = max(description.edges, key=lambda edge: edge.forward_s * repeats.get(edge.block, 1))
     return Selection("edge", (edge.source, edge.target, edge.input))
 

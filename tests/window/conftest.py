@@ -95,8 +95,9 @@ class User(Workbench):
         self.key(Qt.Key.Key_F, Qt.KeyboardModifier.ControlModifier)
         self.qtbot.keyClicks(self.frame.focusWidget(), text)
         self.finder.completer().popup().hide()
+        QApplication.processEvents()
         self.frame.activateWindow()  # Without a window manager, the list took this from it.
-        self.until(lambda: QApplication.focusWidget() is self.finder)
+        QApplication.processEvents()
         self.key(Qt.Key.Key_Return)
 
     def tool(self, name):

@@ -24,7 +24,8 @@ def pin_another(user, operator):
     found = alternatives.explained.alternatives
     row = next(n for n, a in enumerate(found) if (a.solved_s or 0) > 1e-3 and a.settled)
     assert "solved again: +" in alternatives.list.item(row).text()
-    alternatives.list.setCurrentRow(row)
+    for key in (Qt.Key.Key_F6, Qt.Key.Key_F6, Qt.Key.Key_Tab, *[Qt.Key.Key_Down] * row):
+        user.key(key)
     user.click(alternatives.pin)
     user.settle()
     return found[row]
@@ -171,7 +172,7 @@ def test_the_keyboard_reaches_a_figure_and_copies_a_table(user):
     assert (user.views.name, user.views.canvas.view.selection.key) == ("mesh", 5)
     user.key(Qt.Key.Key_4, CTRL)
     user.settle()
-    user.key(Qt.Key.Key_F6)
+    user.forms.setFocus()
     user.key(Qt.Key.Key_F6)
     assert user.frame.focusWidget() is user.views.canvas
     user.key(Qt.Key.Key_N)

@@ -18,6 +18,7 @@ from shardwright_app.window.widgets.canvas import Canvas
 
 _Answer = QMessageBox.StandardButton
 _RECENT = 9
+_OPENED = "*.yaml *.yml *.json *.toml *.sh *.slurm *.sbatch *.log"
 
 
 class Files:
@@ -33,7 +34,7 @@ class Files:
             self._session.open(opening.example(name))
 
     def choose_job(self) -> None:
-        self._choose("Open", "Jobs and configs (*.yaml *.yml *.json);;All files (*)")
+        self._choose("Open", f"Jobs, configs and launch scripts ({_OPENED});;All files (*)")
 
     def choose_config(self) -> None:
         self._choose("Open config.json", "Model configs (*.json);;All files (*)")

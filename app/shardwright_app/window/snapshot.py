@@ -22,6 +22,7 @@ def save_first_result(workbench: Workbench, path: Path) -> None:
         problem = _save(workbench, path)
         if problem:
             print(f"error: {problem}", file=sys.stderr)
+        workbench.recovery.close()  # Overrides are no edits to offer at the next start.
         QApplication.exit(1 if problem else 0)
 
     timer.timeout.connect(finish_if_ready)

@@ -67,7 +67,7 @@ class Workbench:
         if document.path:
             self.files.remember(document.path)
         self._offer_draft()
-        session.refresh()
+        session.open(document)
 
     def save_figure(self) -> None:
         """The inspector's if it has the focus, and else the one in front."""
@@ -205,6 +205,7 @@ class Workbench:
         self.views.show_view(_VIEW_OF.get(selection.kind, "graph"))
         self.session.select(selection)
         self.views.canvas.reveal(selection)
+        self.views.canvas.setFocus()
 
     def _show_caveats(self) -> None:
         self.session.select(None)

@@ -23,6 +23,8 @@ class JobDocument:
     ) -> None:
         self.now, self.name, self.path = revision, name, path
         self._saved = {} if unsaved else revision.data
+        # What to tell the user on opening it, as after an import.
+        self.remarks = ""
         self._past: list[Revision] = []
         self._future: list[Revision] = []
         self._run: str | None = None

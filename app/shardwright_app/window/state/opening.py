@@ -1,4 +1,4 @@
-"""Where a document comes from: a file, an example, a model alone, or nothing."""
+"""Where a document comes from: a job file, a launch script, an example, a model, or nothing."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,6 +8,7 @@ from typing import Any
 from shardwright.core.documents import Document, read_text
 from shardwright.core.errors import InputError
 from shardwright.formats.job_file import DEFAULT_EXAMPLE, FORMAT, read_job, resolve, resolve_model
+from shardwright.formats.launch import import_launch, is_launch_file
 from shardwright.spec import presets
 from shardwright.spec.overrides import with_overrides
 from shardwright_app.window.state.document import JobDocument, Revision
@@ -59,6 +60,8 @@ def examples() -> dict[str, str]:
 
 def lone_config(source: str) -> str | None:
     """The path of a config.json or a graph that reads without fault; None for a job file."""
+    if is_launch_file(source):
+        return None
     data, path = read_job(source)
     if data.get("model") != str(path.resolve()):
         return None
@@ -67,6 +70,8 @@ def lone_config(source: str) -> str | None:
 
 
 def read(source: str) -> JobDocument:
+    if is_launch_file(source):
+        return _imported(Path(source).absolute())
     data, path = read_job(source)
     path = path.absolute()
     if path.parent == presets.folder("examples"):
@@ -75,6 +80,17 @@ def read(source: str) -> JobDocument:
         return untitled(data["model"], path)
     # Jobs are saved as YAML, which must not replace a JSON file.
     return JobDocument(Revision(data, path), path.name, None if is_json(path) else path)
+
+
+def _imported(path: Path) -> JobDocument:
+    """With no path of its own, so that a save never replaces the script."""
+    found = import_launch(path)
+    revision = Revision(found.job, path.with_name(_nowhere().name))
+    document = JobDocument(revision, f"{path.name} (imported)", unsaved=True)
+    lists = {"Fill in": found.missing, "Assumed": found.assumed, "Not modelled": found.unmodelled}
+    told = [f"{title}: {'; '.join(words)}." for title, words in lists.items() if words]
+    document.remarks = " ".join([f"Imported {path.name} ({found.kind}).", *told])
+    return document
 
 
 def is_json(path: Path) -> bool:

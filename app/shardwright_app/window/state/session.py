@@ -61,7 +61,7 @@ class Session(Known):
         self.document = document
         self.job = None
         self._forget()
-        self.tell(None)
+        self.tell(Notice(document.remarks, "warning") if document.remarks else None)
         self.select(None)
         self.refresh()
 

@@ -2,19 +2,41 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QHBoxLayout, QListView, QListWidget, QVBoxLayout, QWidget
+from PySide6.QtCore import QRect, QSize, Qt
+from PySide6.QtWidgets import (
+    QHBoxLayout,
+    QListView,
+    QListWidget,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QVBoxLayout,
+    QWidget,
+)
 
 from shardwright.planning.explain import OperatorExplanation
 from shardwright_app.window.state.inquiry import Inquiry
 from shardwright_app.window.state.reasons import alternative_text
 from shardwright_app.window.widgets.common import button, label, tooltip
+from shardwright_app.window.widgets.plan_table import Index
 from shardwright_app.window.widgets.tables import copies
 
 _ABOUT = (
     "What each strategy adds to the step and to the fullest device.\n"
     "Alone: with its neighbours as they are. Solved again: with the rest chosen anew around it."
 )
+
+
+class _Wrapped(QStyledItemDelegate):
+    """Qt's own measure wraps at a greater width than it paints, and cuts off the last line."""
+
+    def __init__(self, view: QListWidget) -> None:
+        super().__init__(view)
+        self._view = view
+
+    def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
+        room = QRect(0, 0, self._view.viewport().width() - 10, 0)
+        text = self._view.fontMetrics().boundingRect(room, Qt.TextFlag.TextWordWrap, index.data())
+        return QSize(room.width(), text.height() + 8)
 
 
 class Alternatives(QWidget):
@@ -29,7 +51,9 @@ class Alternatives(QWidget):
         self.list.setWordWrap(True)
         self.list.setTextElideMode(Qt.TextElideMode.ElideNone)
         self.list.setAlternatingRowColors(True)
-        self.list.setSpacing(3)
+        self.list.setItemDelegate(_Wrapped(self.list))
+        self.list.setResizeMode(QListView.ResizeMode.Adjust)
+        self.list.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
         self.list.setLayoutMode(QListView.LayoutMode.Batched)
         self.list.setBatchSize(20)
         self.list.setVerticalScrollMode(QListView.ScrollMode.ScrollPerPixel)

@@ -30,7 +30,7 @@ class _Banner(QWidget):
         tint = theme().tint(severity_ink(severity), 0.18)
         palette.setColor(QPalette.ColorRole.Window, QColor(tint))
         self.setPalette(palette)
-        self.message.setText(text[:_MAX_CHARACTERS])
+        self.message.setText(text[:_MAX_CHARACTERS] + "…" * (len(text) > _MAX_CHARACTERS))
         self.setVisible(bool(text))
 
 
@@ -47,7 +47,7 @@ class NoticeBar(_Banner):
     def display(self, notice: Notice | None) -> None:
         self.notice = notice
         severity = notice.severity if notice else "done"
-        self.copy.setVisible(severity == "error")
+        self.copy.setVisible(severity != "done")
         self._say(notice.text if notice else "", severity)
 
     def _copy(self) -> None:

@@ -3,6 +3,7 @@
 import re
 from functools import partial
 from html import escape
+from itertools import pairwise
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QSplitter, QTextBrowser, QVBoxLayout, QWidget
@@ -42,6 +43,10 @@ class Inspector(QSplitter):
             self.addWidget(part)
         self.setChildrenCollapsible(False)
         self.setFocusProxy(self.text)
+        listed = self.alternatives
+        stops: list[QWidget] = [self.text, self.take, listed.list, listed.pin, listed.unpin]
+        for before, after in pairwise([*stops, self.details.tabs]):
+            QWidget.setTabOrder(before, after)
         self._kind: str | None = None
 
     def display(self, session: Session, description: str) -> None:
