@@ -103,7 +103,8 @@ class Walk:
         ]
         usable = [fix for fix in usable if not fix.keys() & {"framework", *self.kept}]
         harmless = {*PlanSection.model_fields, *_HARMLESS}
-        return [fix for fix in usable if fix.keys() <= harmless] or [*usable]
+        # What alters the mathematics is not to be chosen by speed, so only the nearest is taken.
+        return [fix for fix in usable if fix.keys() <= harmless] or [*usable[:1]]
 
 
 def _trial(job: Job) -> Trial:
