@@ -41,10 +41,11 @@ figcaption, footer { font-size: .9em; }
 footer { margin-top: 2em; }
 pre { padding: .8em; background: var(--panel); white-space: pre-wrap; font-size: .88em; }
 @media screen and (max-width: 640px) { section { overflow-x: auto; } }
-@page { margin: 15mm; }
+@page { margin: 12mm; }
 @media print {
-  body { margin: 0; padding: 0; max-width: none; font-size: 9pt; }
-  h2, h3 { break-after: avoid; }
+  body { margin: 0; padding: 0; max-width: none; font-size: 8.5pt; }
+  .cards { flex-wrap: nowrap; }
+  h2, h3, h2 + p { break-after: avoid; }
   figure, tr, pre, .cards, .columns { break-inside: avoid; }
 }
 """
