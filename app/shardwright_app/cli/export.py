@@ -1,19 +1,28 @@
 """`shardwright export`"""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
+from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
-from shardwright.formats.export import TARGETS, CannotExportError, Target, export
+from shardwright.formats.export import TARGETS, CannotExportError, Launcher, export, export_plan
 from shardwright.formats.saving import write_file
+from shardwright.planning.choose import InvalidPlanError, checked_plan
 from shardwright_app.cli import shard, text
-from shardwright_app.cli.arguments import add_job
+from shardwright_app.cli.arguments import add_job, job_from
 from shardwright_app.cli.outcome import Outcome
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_job(parser)
     parser.add_argument("--to", choices=list(TARGETS), required=True, help="the target")
+    choices = (
+        f"{name}: {' or '.join(row.forms)}"
+        for name, row in TARGETS.items()
+        if isinstance(row, Launcher) and len(row.forms) > 1
+    )
+    parser.add_argument("--form", help=f"{'; '.join(choices)} (by FILE's suffix, or the first)")
     parser.add_argument(
         "--as-is", action="store_true", help="export the recipe and pins, without solving"
     )
@@ -24,20 +33,41 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
     row = TARGETS[arguments.to]
-    arguments.as_is |= not (isinstance(row, Target) and row.solves)
-    job, sharded = shard.sharded_from(arguments, progress)
-    name, title = sharded.estimate.plan.name, TARGETS[arguments.to].title
     output: Path | None = arguments.output
+    if isinstance(row, Launcher):
+        job, checked = checked_plan(job_from(arguments), arguments.rank, progress)
+        # Another framework's plan has only the target's rules to keep.
+        if not checked.valid and job.framework.name == row.framework:
+            raise InvalidPlanError(job, checked)
+        form = arguments.form or _form_of(row, output)
+        name, write = checked.plan.name, partial(export_plan, job, checked.plan, arguments.to, form)
+    else:
+        if arguments.form:
+            raise InputError(f"{arguments.to} has one form only; leave out --form")
+        arguments.as_is |= not row.solves
+        job, sharded = shard.sharded_from(arguments, progress)
+        name, write = sharded.estimate.plan.name, partial(export, job, sharded, arguments.to)
     common = {"target": arguments.to, "name": name}
     try:
-        exported = export(job, sharded, arguments.to)
+        exported = write()
     except CannotExportError as no:
         # Standard output may be on its way into a file of code.
-        message = f"Cannot export to {title}: {no}"
-        return Outcome(common | {"refused": str(no)}, [], yes=False, verbatim="", aside=message)
+        message = f"Cannot export to {row.title}: {no}"
+        refused = common | {"refused": str(no), "nearest": no.nearest}
+        return Outcome(refused, [], yes=False, verbatim="", aside=message)
     document = {**common, "text": exported.text, "notes": list(exported.notes), **exported.data}
+    if exported.settings:
+        document["settings"] = dict(exported.settings)
     if output is None:
-        return Outcome(document, [], verbatim=exported.text)
+        aside = "\n".join(f"note: {note}" for note in exported.notes if note not in exported.text)
+        return Outcome(
+            document, [], verbatim=exported.text, aside=aside * isinstance(row, Launcher)
+        )
     write_file(output, exported.text.encode())
-    saved = f"Saved {name} for {title} as {output}"
+    saved = f"Saved {name} for {row.title} as {output}"
     return Outcome(document | {"file": str(output)}, [saved, *text.notes(exported.notes)])
+
+
+def _form_of(row: Launcher, output: Path | None) -> str | None:
+    suffix = output.suffix.lower() if output else None
+    return next((form for form in row.forms if row.forms[form] == suffix), None)

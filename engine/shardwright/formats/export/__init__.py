@@ -13,6 +13,7 @@ from shardwright.formats.export import (
     torchtitan,
     trace,
 )
+from shardwright.formats.export.refusal import launched, limits_of
 from shardwright.formats.export.target import CannotExportError, Exported, Launcher, Target
 from shardwright.planning.shard import Sharded
 from shardwright.spec.job import Job
@@ -30,15 +31,11 @@ __all__ = [
 ]
 
 TARGETS: Mapping[str, Target | Launcher] = {
-    "megatron": Launcher(
-        "Megatron", "megatron", {"torchrun": ".sh", "slurm": ".sbatch"}, megatron.write
-    ),
-    "torchtitan": Launcher(
-        "torchtitan", "torchtitan", {"python": ".py", "toml": ".toml"}, torchtitan.write
-    ),
-    "deepspeed": Launcher("DeepSpeed", "deepspeed", {"json": ".json"}, deepspeed.write),
-    "accelerate": Launcher("accelerate", "transformers", {"yaml": ".yaml"}, accelerate.write),
-    "mindformers": Launcher("MindFormers", "mindformers", {"yaml": ".yaml"}, mindformers.write),
+    "megatron": megatron.LAUNCHER,
+    "torchtitan": torchtitan.LAUNCHER,
+    "deepspeed": deepspeed.LAUNCHER,
+    "accelerate": accelerate.LAUNCHER,
+    "mindformers": mindformers.LAUNCHER,
     "jax": Target("JAX", ".py", jax.write),
     "dtensor": Target("PyTorch DTensor", ".py", dtensor.write),
     "trace": Target("Perfetto", ".json", trace.write, solves=False),
@@ -64,15 +61,13 @@ def export_plan(job: Job, plan: Plan, target: str, form: str | None = None) -> E
     row = launchers[target]
     if form is not None and form not in row.forms:
         raise InputError(f"{target} has no form {form}; use {' or '.join(row.forms)}")
-    return row.write(job, plan, form or next(iter(row.forms)))
+    return launched(row, job, plan, form or row.default_form)
 
 
 def launch_settings(job: Job, plan: Plan) -> Mapping[str, str] | None:
     """The plan as flags or keys of the job's own framework; None if it cannot be written so."""
     for row in TARGETS.values():
         if isinstance(row, Launcher) and row.framework == job.framework.name:
-            try:
-                return row.write(job, plan, next(iter(row.forms))).settings
-            except CannotExportError:
-                return None
+            refused = any(limits_of(row, job, plan, row.default_form))
+            return None if refused else row.write(job, plan, row.default_form).settings
     return None

@@ -1,16 +1,189 @@
-"""Megatron's settings for a plan."""
+"""A plan as Megatron's flags and environment, in a torchrun or a Slurm script."""
 
-from shardwright.formats.export.target import Exported
+import shlex
+from collections.abc import Iterator
+
+from shardwright.core.documents import Document
+from shardwright.formats.export import limits, megatron_model
+from shardwright.formats.export.remark import model_label, remark, title
+from shardwright.formats.export.settings import comments, template
+from shardwright.formats.export.target import Exported, Launcher, Limit
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Plan
 
+_CP_COMM = {"ring": "p2p", "all_gather": "all_gather", "ulysses": "a2a", "hybrid": "a2a+p2p"}
+_FSDP = {2: "optim_grads", 3: "optim_grads_params"}
+_OPTIMIZERS: dict[str, Document] = {
+    "adam": {"--optimizer": "adam"},
+    "adamw": {"--optimizer": "adam"},
+    "adam_bf16": {"--optimizer": "adam", "--exp-avg-dtype": "bf16", "--exp-avg-sq-dtype": "bf16"},
+    "adam_8bit": {"--optimizer": "adam", "--exp-avg-dtype": "fp8", "--exp-avg-sq-dtype": "fp8"},
+    "momentum": {"--optimizer": "sgd", "--sgd-momentum": 0.9},
+    "sgd": {"--optimizer": "sgd", "--sgd-momentum": 0},
+    "lion": {"--optimizer": "lion"},
+    "muon": {"--optimizer": "muon"},
+}
+_NARROW_STATE = ("adam_bf16", "adam_8bit")
+_WRITTEN = (
+    "seq", "global_batch", "precision", "flash", "overlap", "fused_loss", "grad_dtype",
+    "optimizer", "offload",
+)  # fmt: skip
 
-def write(job: Job, plan: Plan, form: str) -> Exported:
-    values = {
+
+def _limits(job: Job, plan: Plan, form: str) -> Iterator[Limit]:
+    training = job.training
+    yield from megatron_model.limits(job.model, training.seq)
+    yield from limits.rank_order(job, plan)
+    yield from limits.resharding(plan)
+    again = limits.recomputed(plan)
+    if plan.recompute != "full" or not any(again):
+        yield from limits.whole_recompute(plan)
+    elif again != (alike := tuple(min(max(again), held) for held in plan.stage_layers)):
+        yield Limit(
+            f"it recomputes the same number of layers in every chunk, and not {list(again)}",
+            {"plan.stage_recompute": None if alike == plan.stage_layers else list(alike)},
+        )
+    if training.offload:
+        yield from limits.optimizers(job, ("adam", "adamw"), "with offload, ")
+    elif plan.zero > 1:
+        offered = [name for name in _OPTIMIZERS if name not in ("lion", "muon")]
+        yield from limits.optimizers(job, offered, f"at zero {plan.zero}, ")
+    else:
+        yield from limits.optimizers(job, _OPTIMIZERS)
+    if training.optimizer in _NARROW_STATE and not plan.zero:
+        yield Limit(f"{training.optimizer} needs the distributed optimizer", {"plan.zero": 1})
+    if training.grad_dtype not in (None, "fp32", _dtype(job)):
+        message = f"it has no {training.grad_dtype} gradients under {training.precision}"
+        yield Limit(message, {"training.grad_dtype": None})
+
+
+def _dtype(job: Job) -> str:
+    return "bf16" if job.training.precision == "fp8" else job.training.precision
+
+
+def _parallel(job: Job, plan: Plan) -> Document:
+    experts, algo = bool(job.model.experts), plan.cp > 1 and plan.cp_algo
+    inner = plan.ulysses or 1
+    copies = plan.dp * plan.cp // plan.op if plan.zero else 1
+    return {
         "--tensor-model-parallel-size": plan.tp,
+        "--sequence-parallel": plan.sp and plan.tp > 1,
         "--pipeline-model-parallel-size": plan.pp,
+        **_stages(job, plan),
         "--context-parallel-size": plan.cp,
-        "--micro-batch-size": plan.micro_batch,
+        "--cp-comm-type": algo and _CP_COMM[algo],
+        "--hierarchical-context-parallel-sizes": algo == "hybrid" and [inner, plan.cp // inner],
+        "--expert-model-parallel-size": experts and plan.ep,
+        # It defaults to tp.
+        "--expert-tensor-parallel-size": experts and plan.etp,
+        "--use-tp-pp-dp-mapping": plan.order in job.framework.other_orders,
+        "--use-distributed-optimizer": plan.zero > 0,
+        "--num-distributed-optimizer-instances": copies > 1 and copies,
+        "--use-megatron-fsdp": plan.zero > 1,
+        "--data-parallel-sharding-strategy": _FSDP.get(plan.zero),
+        "--ckpt-format": plan.zero > 1 and "fsdp_dtensor",
     }
-    settings = {key: str(value) for key, value in values.items()}
-    return Exported("".join(f"{k} {v}\n" for k, v in settings.items()), settings=settings)
+
+
+def _stages(job: Job, plan: Plan) -> Document:
+    if len(set(plan.stage_layers)) == 1:
+        return {"--num-virtual-stages-per-pipeline-rank": plan.vpp > 1 and plan.vpp}
+    chunks = "|".join(f"t*{count}" if count > 1 else "t" * count for count in plan.stage_layers)
+    return {"--pipeline-model-parallel-layout": f"E{chunks}{'m' * job.model.mtp_layers}L"}
+
+
+def _recompute(job: Job, plan: Plan) -> Document:
+    if plan.recompute != "full":
+        return {"--recompute-granularity": plan.recompute != "none" and plan.recompute}
+    # uniform would also repeat the multi-token-prediction layers, which are priced as kept.
+    block = limits.recomputes_some(plan) or job.model.mtp_layers
+    return {
+        "--recompute-granularity": "full",
+        "--recompute-method": "block" if block else "uniform",
+        "--recompute-num-layers": max(limits.recomputed(plan)) if block else 1,
+    }
+
+
+def _overlap(job: Job, plan: Plan) -> Document:
+    framework = job.framework
+    if not job.overlap:
+        return {"--no-overlap-p2p-communication": True}
+    return {
+        "--overlap-grad-reduce": True,
+        "--overlap-param-gather": plan.zero == 3
+        or (plan.zero > 0 and framework.overlaps_weight_sync),
+        "--tp-comm-overlap": framework.overlaps_tp and plan.sp and plan.tp > 1,
+        "--overlap-moe-expert-parallel-comm": framework.overlaps_experts and plan.ep > 1,
+    }
+
+
+def _training(job: Job, plan: Plan) -> Document:
+    training, dtype = job.training, _dtype(job)
+    wide = job.gradient_bytes == 4
+    packed = (training.document_length or training.seq) < training.seq
+    return {
+        "--seq-length": training.seq,
+        "--micro-batch-size": plan.micro_batch,
+        "--global-batch-size": plan.global_batch,
+        f"--{dtype}": dtype != "fp32",
+        "--fp8-format": training.precision == "fp8" and "hybrid",
+        "--grad-reduce-in-bf16": dtype == "bf16" and not wide,
+        "--accumulate-allreduce-grads-in-fp32": dtype == "fp16" and wide,
+        "--megatron-fsdp-main-grads-dtype": plan.zero > 1 and ("fp32" if wide else dtype),
+        "--transformer-impl": "transformer_engine",
+        "--attention-backend": "auto" if training.flash else "unfused",
+        "--dataloader-inter-document-masking": packed,
+        "--cross-entropy-loss-fusion": job.fused_loss,
+        "--cross-entropy-fusion-impl": job.fused_loss and "te",
+        **_recompute(job, plan),
+        **_overlap(job, plan),
+        **_OPTIMIZERS[str(training.optimizer)],
+        "--use-precision-aware-optimizer": training.offload or training.optimizer in _NARROW_STATE,
+        "--optimizer-cpu-offload": training.offload,
+        "--optimizer-offload-fraction": training.offload and 1.0,
+    }
+
+
+def _environment(plan: Plan) -> dict[str, str]:
+    # tp and cp need 1 before Blackwell, and FSDP refuses it.
+    if plan.zero > 1:
+        return {"CUDA_DEVICE_MAX_CONNECTIONS": "8"}
+    return {"CUDA_DEVICE_MAX_CONNECTIONS": "1"} if plan.tp * plan.cp > 1 else {}
+
+
+def _words(flags: Document) -> Iterator[list[str]]:
+    for flag, value in flags.items():
+        if value is True:
+            yield [flag]
+        elif value is not None and value is not False:
+            yield [flag, *map(str, value if isinstance(value, list) else [value])]
+
+
+def _write(job: Job, plan: Plan, form: str) -> Exported:
+    groups = {
+        "MODEL_ARGS": list(_words(megatron_model.flags(job.model, job.training.seq))),
+        "PARALLEL_ARGS": list(_words(_parallel(job, plan))),
+        "TRAINING_ARGS": list(_words(_training(job, plan))),
+    }
+    env, flags = _environment(plan), [flag for group in groups.values() for flag in group]
+    arrays = (
+        f"{name}=(\n" + "".join(f"    {shlex.join(flag)}\n" for flag in group) + ")\n"
+        for name, group in groups.items()
+    )
+    body = template("megatron.sh").substitute(
+        heading=comments([title(job, plan), remark(job, plan, _WRITTEN, model_label(job.model))]),
+        settings="".join((*(f"export {key}={value}\n" for key, value in env.items()), *arrays)),
+    )
+    text = template(f"{form}.sh").substitute(
+        body=body, name=plan.name, nodes=job.cluster.nodes, devices=job.cluster.devices_per_node
+    )
+    return Exported(
+        text,
+        data={"args": [word for flag in flags for word in flag], "env": env},
+        settings={flag: " ".join(values) for flag, *values in flags} | env,
+    )
+
+
+LAUNCHER = Launcher(
+    "Megatron", "megatron", {"torchrun": ".sh", "slurm": ".sbatch"}, _write, _limits
+)

@@ -1,7 +1,8 @@
 """What an export target is, and what it gives back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from shardwright.core.documents import Document
 from shardwright.planning.shard import Sharded
@@ -11,6 +12,11 @@ from shardwright.spec.plan import Plan
 
 class CannotExportError(Exception):
     """The job is sound, but the target cannot express it. The message names what and why."""
+
+    def __init__(self, message: str, nearest: Document | None = None) -> None:
+        super().__init__(message)
+        # The nearest plan that it can express: `set`, `name`, `step_s` and `verdict`.
+        self.nearest = nearest
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,15 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Limit:
+    """Something that a job asks for and that a target has no words for."""
+
+    message: str
+    # The dotted keys that avoid it, as `--set` takes them. Empty if none do.
+    remedy: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Launcher:
     """A framework that runs its own recipe, and so needs the plan and no sharding."""
 
@@ -43,7 +58,14 @@ class Launcher:
     # The forms that it can be written in, the default first, each with its file's suffix.
     forms: Mapping[str, str]
     write: Callable[[Job, Plan, str], Exported]
+    limits: Callable[[Job, Plan, str], Iterator[Limit]]
+    # Rules that `check` only doubts, but whose breach cannot be written down.
+    doubts: tuple[str, ...] = ()
+
+    @property
+    def default_form(self) -> str:
+        return next(iter(self.forms))
 
     @property
     def suffix(self) -> str:
-        return next(iter(self.forms.values()))
+        return self.forms[self.default_form]

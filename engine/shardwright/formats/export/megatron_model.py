@@ -1,0 +1,130 @@
+"""A decoder's shape as Megatron's flags."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from shardwright.core.documents import Document
+from shardwright.formats.export.limits import model_keys
+from shardwright.formats.export.target import Limit
+from shardwright.spec.model import Model
+
+_WRITTEN = """layers hidden heads ffn vocab kv_heads head_dim gated tied dropout window mtp_layers
+    experts top_k expert_ffn shared_ffn dense_layers expert_groups group_top_k kv_rank q_rank
+    rope_dim value_dim mixers mlps linear norm qk_norm rotary positions qkv_bias out_bias mlp_bias
+    expert_bias sinks attention_gate shared_gate"""
+
+
+def limits(model: Model, seq: int) -> Iterator[Limit]:
+    yield from model_keys(model, _WRITTEN.split())
+    kinds = model.layer_kinds
+    biases = _other_biases(model)
+    lacking = {
+        "layers without attention or without an MLP": any("none" in kind for kind in kinds),
+        "a norm over all heads": model.qk_norm == "full",
+        "biases on some projections, other than q, k and v alone": (
+            any(biases) and not (all(biases) and model.qkv_bias)
+        ),
+        "learned and rotary positions together": model.positions and model.rotary,
+        "multi-token prediction with learned positions": model.positions and model.mtp_layers,
+        "a value_dim of its own without latent attention": (
+            not model.kv_rank and model.value_dim not in (None, model.head_dim)
+        ),
+    }
+    yield from (Limit(f"it has no flags for {what}") for what, found in lacking.items() if found)
+    if 0 < model.positions < seq:
+        message = f"seq {seq} exceeds the model's {model.positions} learned positions"
+        yield Limit(message, {"model.positions": seq})
+
+
+def flags(model: Model, seq: int) -> Document:
+    """True is a bare flag, and None and False are none."""
+    biased = any(_other_biases(model))
+    positions = "learned_absolute" if model.positions else "rope" if model.rotary else "none"
+    return {
+        "--num-layers": model.layers,
+        "--hidden-size": model.hidden,
+        "--ffn-hidden-size": model.ffn,
+        "--num-attention-heads": model.heads,
+        "--kv-channels": model.head_dim,
+        **_attention(model),
+        "--vocab-size": model.vocab,
+        "--max-position-embeddings": model.positions or seq,
+        "--position-embedding-type": positions,
+        "--normalization": "RMSNorm" if model.norm == "rms" else "LayerNorm",
+        "--swiglu": model.gated,
+        "--untie-embeddings-and-output-weights": not model.tied,
+        "--disable-bias-linear": not biased,
+        "--add-qkv-bias": model.qkv_bias and not biased,
+        # Both default to 0.1.
+        "--attention-dropout": model.dropout,
+        "--hidden-dropout": model.dropout,
+        "--mtp-num-layers": model.mtp_layers or None,
+        **(_experts(model) if model.experts else {}),
+    }
+
+
+def _other_biases(model: Model) -> list[bool]:
+    """One flag gives all of these, of those that the model has a place for."""
+    mlps = {kind.mlp for kind in model.layer_kinds}
+    dense = "dense" in mlps or bool(model.shared_ffn)
+    return [model.out_bias, *[model.mlp_bias] * dense, *[model.expert_bias] * ("experts" in mlps)]
+
+
+def _attention(model: Model) -> Document:
+    mixers = [kind.mixer for kind in model.layer_kinds]
+    found: Document = {
+        "--qk-layernorm": model.qk_norm == "head" or bool(model.kv_rank),
+        "--softmax-type": model.sinks and "learnable",
+        "--attention-output-gate": model.attention_gate,
+    }
+    if model.kv_rank:
+        found |= {
+            "--multi-latent-attention": True,
+            "--kv-lora-rank": model.kv_rank,
+            "--q-lora-rank": model.q_rank,
+            "--qk-head-dim": model.head_dim,
+            "--qk-pos-emb-head-dim": model.rope_dim,
+            "--v-head-dim": model.value_dim or model.head_dim,
+        }
+    elif model.kv_heads != model.heads:  # Without the first, the second is ignored.
+        found |= {"--group-query-attention": True, "--num-query-groups": model.kv_heads}
+    if model.window and "sliding" in mixers:
+        # Tokens to the left and the right; our window counts the token itself.
+        found["--window-size"] = f"{model.window - 1},0"
+        if set(mixers) != {"sliding"}:
+            found["--window-attn-skip-freq"] = _pattern(mixer == "sliding" for mixer in mixers)
+    if model.linear and "linear" in mixers:
+        found |= {
+            "--experimental-attention-variant": "gated_delta_net",
+            "--linear-attention-freq": _pattern(mixer == "linear" for mixer in mixers),
+            "--linear-num-key-heads": model.linear.key_heads,
+            "--linear-num-value-heads": model.linear.value_heads,
+            "--linear-key-head-dim": model.linear.key_dim,
+            "--linear-value-head-dim": model.linear.value_dim,
+            "--linear-conv-kernel-dim": model.linear.conv,
+        }
+    return found
+
+
+def _experts(model: Model) -> Document:
+    routed = [kind.mlp == "experts" for kind in model.layer_kinds]
+    limited = model.expert_groups and model.group_top_k
+    return {
+        "--num-experts": model.experts,
+        "--moe-router-topk": model.top_k,
+        "--moe-ffn-hidden-size": model.expert_ffn,
+        "--moe-layer-freq": None if all(routed) else _pattern(routed),
+        "--moe-shared-expert-intermediate-size": model.shared_ffn or None,
+        "--moe-shared-expert-gate": bool(model.shared_ffn and model.shared_gate),
+        "--moe-router-num-groups": model.expert_groups if limited else None,
+        "--moe-router-group-topk": model.group_top_k if limited else None,
+        "--moe-token-dispatcher-type": "alltoall",
+    }
+
+
+def _pattern(layers: Iterable[bool]) -> str:
+    """A list with 0 or 1 for each layer, as the Python expression that Megatron evaluates."""
+    bits = [int(layer) for layer in layers]
+    period = next(n for n in range(1, len(bits) + 1) if bits[:n] * (len(bits) // n) == bits)
+    runs = "+".join(f"[{bit}]*{len(list(run))}" for bit, run in groupby(bits[:period]))
+    return f"({runs})" + (f"*{len(bits) // period}" if period < len(bits) else "")
