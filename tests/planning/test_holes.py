@@ -7,10 +7,12 @@ import pytest
 
 from jobs import job_of, planned
 from shardwright.cost.blocks import block_parts
+from shardwright.cost.edges import crossing, edge_parts
 from shardwright.cost.estimate import estimate, plan_pipeline
 from shardwright.cost.memory import workspace_bytes
 from shardwright.cost.operators import price_operator
 from shardwright.cost.parts import Part
+from shardwright.cost.recipe import recipe
 from shardwright.cost.strategies import Strategy
 from shardwright.cost.weights import time_weights
 from shardwright.model.graph import Kind
@@ -132,6 +134,17 @@ def test_a_weight_copied_over_tp_pays_to_sum_its_partial_gradient():
     (step,) = edge.backward
     assert (step.collective, step.axes) == ("all_reduce", ("tp",))
     assert step.size_bytes >= 2 * 7 / 8 * 2 * 14336 * 4096 * 2
+
+
+def test_a_collective_in_the_backward_pass_alone_is_launched_too():
+    setting = Sharder(*planned(tp=8)).setting
+    sharding = recipe(setting)
+    launched = {
+        edge.target: edge_parts(setting, edge, crossing(setting, edge, sharding))[Part.LAUNCHES]
+        for edge in setting.graph.edges
+        if edge.source in ("decoder.mlp_norm", "decoder.down")
+    }
+    assert launched["decoder.mlp_in"] == launched["decoder.mlp_sum"] > 0
 
 
 def test_a_ring_of_tiny_blocks_is_slower_than_splitting_heads():

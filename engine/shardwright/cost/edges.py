@@ -156,7 +156,7 @@ def edge_parts(setting: Setting, edge: Edge, crossed: Crossing) -> Parts:
         parts = _parameter_parts(setting, edge, crossed)
     else:
         parts = _traffic_parts(setting, edge, crossed) | _memory_parts(setting, edge, crossed)
-        parts[Part.LAUNCHES] = _LAUNCHES_PER_COLLECTIVE * (crossed.forward_s > 0)
+        parts[Part.LAUNCHES] = _launches(setting, crossed)
         stack.adjust(setting.job, parts)
     value_bytes, gradient_bytes = element_bytes(setting, edge)
     smaller = np.minimum(crossed.source_elements, crossed.target_elements)
@@ -167,6 +167,13 @@ def edge_parts(setting: Setting, edge: Edge, crossed: Crossing) -> Parts:
         parts[Part.COPY_BACKWARD_S] + crossed.regather * parts[Part.COPY_FORWARD_S]
     )
     return forward_parts(parts) if setting.job.sharding.forward_only else parts
+
+
+def _launches(setting: Setting, crossed: Crossing) -> Numbers:
+    """Both passes share one count, so a collective in either of them is half of a pair."""
+    forward = 1.0 * (crossed.forward_s > 0)
+    backward = forward if setting.job.sharding.forward_only else crossed.backward_s > 0
+    return _LAUNCHES_PER_COLLECTIVE * (forward + backward) / 2
 
 
 def _parameter_parts(setting: Setting, edge: Edge, crossed: Crossing) -> Parts:
