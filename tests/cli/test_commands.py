@@ -37,6 +37,27 @@ def test_model_counts_parameters(run):
     assert result["parameters"] == result["active_parameters"] == 46_702_792_704
 
 
+def test_model_does_not_ignore_a_key_without_its_section(capsys):
+    assert main(["model", "llama-3.1-8b", "--set", "layers=2"]) == 2
+    assert "did you mean model.layers?" in capsys.readouterr().err
+
+
+def test_plans_that_run_differently_have_different_names(run, job):
+    def name(*settings):
+        words = (f"--set={s}" for s in ("plan={tp: 2, pp: 2, recompute: full}", *settings))
+        return run("estimate", job, *words)["name"]
+
+    changes = (
+        "plan.stage_layers=[15, 17]",
+        "plan.stage_layers=[17, 15]",
+        "plan.stage_recompute=[8, 8]",
+        "plan.order=[tp, pp]",
+        "training.global_batch=64",
+    )
+    assert len({name(), *map(name, changes)}) == len(changes) + 1
+    assert name("plan.order=[cp, tp]", "plan.stage_recompute=[16, 16]") == name()
+
+
 def test_plan_ranks_estimates_that_estimate_repeats(run, job):
     ranking = run("plan", job, "--top", "3")
     assert [plan["rank"] for plan in ranking["plans"]] == [1, 2, 3]

@@ -47,7 +47,7 @@ def test_rules_that_spell_out_megatron_cost_what_its_plan_costs():
     as_plan = estimate(*planned(JAX, tp=4, micro_batch=4))
     assert by_hand.step_s == pytest.approx(as_plan.step_s)
     assert by_hand.allocated_gib == pytest.approx(as_plan.allocated_gib)
-    assert by_hand.plan.name == "data2-model4-mbs4"
+    assert by_hand.plan.name == f"data2-model4-mbs4-gbs{by_hand.plan.global_batch}"
 
 
 def test_a_weight_stored_over_the_batchs_axis_is_fsdp():
@@ -189,11 +189,52 @@ def test_a_dtype_that_cannot_be_sent_forbids_the_edge(framework, feasible):
         ("add(x, [ffn])", "dim ffn is not among"),
         ("swiglu(x)", "dim gate"),
         ("gelu x", "cannot read"),
+        ("gelu(relu(x))", "a line of its own"),
+        ("gelu(x) -> batch ffn", "gives the dims batch hidden, not batch ffn"),
+        ("add(x, x) over hidden", "only norm and softmax take `over`"),
     ],
 )
 def test_an_error_in_a_graph_names_the_operator_and_the_dim(line, words):
     with pytest.raises(InputError, match=f"operator net.y: .*{words}"):
         on_graph({"y": line})
+
+
+@pytest.mark.parametrize(
+    ("line", "count"),
+    [("norm(x) -> batch hidden", 32), ("einsum(x, [hidden, ffn]) -> batch, ffn", 32 * 128)],
+)
+def test_an_output_may_be_spelt_out_and_dims_parted_by_commas(line, count):
+    assert parameters(graph_of(on_graph({"y": line})[0])).total == count
+
+
+def test_a_parameter_that_nothing_uses_is_refused():
+    with pytest.raises(InputError, match=r"operator net\.w: nothing uses it"):
+        on_graph({"w": "parameter(hidden)", "y": "gelu(x)"})
+
+
+ROUTED = {
+    "x": "input(batch hidden)",
+    "routes": "data(batch top_k) as int32",
+    "sent": "dispatch(x, routes)",
+    "y": "combine(sent)",
+}
+
+
+def routed(dims, **training):
+    sizes = {"batch": 64, "hidden": 32, "experts": 4, "top_k": 2} | dims
+    base = {"model": {"dims": sizes, "blocks": {"net": ROUTED}}, "cluster": {"device": "h100"}}
+    return job_of({"mesh": {"a": 1}, "training": training}, base)
+
+
+def test_a_graph_without_a_seq_routes_only_its_batch():
+    job = routed({}, seq=4096)
+    operators = as_is(job, complete(job, job.plan)).description.operators
+    assert next(op for op in operators if op.name == "net.sent").shape == (4, 32, 32)
+
+
+def test_dispatched_tokens_have_the_graphs_seq():
+    with pytest.raises(InputError, match=r"operator net\.sent: dims has seq"):
+        routed({"seq": 8})
 
 
 def test_a_repeated_block_must_return_what_it_takes():

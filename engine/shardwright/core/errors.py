@@ -18,6 +18,8 @@ class InputError(Exception):
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown word: the likely one, or all of them."""
     choices = list(known)
+    if whole := [choice for choice in choices if choice.endswith(f".{word.lower()}")]:
+        return f"did you mean {' or '.join(whole)}?"
     if close := get_close_matches(word.lower(), choices, n=1, cutoff=0.65):
         return f"did you mean {close[0]}?"
     return f"choose from {', '.join(choices)}"

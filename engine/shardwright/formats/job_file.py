@@ -40,6 +40,13 @@ SECTIONS = (
 )
 DEFAULT_EXAMPLE = "llama-70b"
 
+_DOTTED_KEYS = [
+    f"{name}.{key}"
+    for name, section in (
+        ("model", Model), ("cluster", Cluster), ("training", Training), ("plan", PlanSection)
+    )
+    for key in section.model_fields
+]  # fmt: skip
 _SUFFIXES = (".json", ".yaml", ".yml")
 _MAX_FROM_DEPTH = 8
 
@@ -56,7 +63,9 @@ def load_model(source: str | Path, overrides: Mapping[str, Any] | None = None) -
     if "model" not in document and not document.keys() & {"cluster", "training"}:
         document = {"model": {key: value for key, value in document.items() if key != "format"}}
     with _naming(source, document):
-        return resolve_model(with_overrides(document, overrides or {}).get("model"), path.parent)
+        document = with_overrides(document, overrides or {})
+        _check_sections(document)
+        return resolve_model(document.get("model"), path.parent)
 
 
 @contextmanager
@@ -137,12 +146,13 @@ def _unmodelled(value: Any) -> tuple[str, ...]:
 
 
 def _with_graph_sizes(training: Any, model: Model) -> Any:
-    """A graph's own `batch` and `seq` stand unless the job gives others."""
+    """A graph's own `batch` and `seq` stand unless the job gives others, for dims that it has."""
     if not isinstance(model, GraphModel) or not isinstance(training, dict | None):
         return training
     dims = dict(model.dims)
     given = {key: value for key, value in (training or {}).items() if value is not None}
-    return {"seq": dims.get("seq", 1), "global_batch": dims.get("batch", 1)} | given
+    sizes = {"seq": dims.get("seq", 1), "global_batch": dims.get("batch", 1)} | given
+    return sizes if "seq" in dims else sizes | {"seq": 1}
 
 
 def resolve_model(value: Any, folder: Path) -> Model:
@@ -171,7 +181,8 @@ def _check_sections(document: Document) -> None:
     _check_format(document)
     for key in document:
         if key not in SECTIONS:
-            raise InputError(f"{key} is not a known section; {suggestion(key, SECTIONS)}", key)
+            hint = suggestion(key, [k for k in _DOTTED_KEYS if k.endswith(f".{key}")] or SECTIONS)
+            raise InputError(f"{key} is not a known section; {hint}", key)
 
 
 def _exists(path: Path) -> bool:

@@ -20,6 +20,7 @@ class Call:
     # Per input, whether it is a parameter.
     weights: Sequence[bool]
     dims: Dims | None
+    over: Dims | None
 
     def expect(self, *counts: int) -> None:
         if len(self.inputs) not in counts:
@@ -68,12 +69,14 @@ def _activation(c: Call) -> Tensor:
     c.require(x, "gate")
     if c.g.sizes["gate"] != 2:
         raise LineError("dim gate holds the two halves that swiglu multiplies, so it must be 2")
+    if len(x.dims) == 1:
+        raise LineError("swiglu consumes the dim gate, so its operand needs another")
     return c.g.elementwise(c.name, "swiglu", x, dims=[d for d in x.dims if d != "gate"], keeps=(0,))
 
 
 def _normalising(c: Call) -> Tensor:
     c.expect(1)
-    over = c.dims or c.inputs[0].dims[-1:]
+    over = c.over or c.inputs[0].dims[-1:]
     c.require(c.inputs[0], *over)
     if c.function == "norm":
         return c.g.norm(c.name, c.inputs[0], " ".join(over))
@@ -134,6 +137,8 @@ def _dispatch(c: Call) -> Tensor:
     c.expect(2)
     x, routes = c.inputs
     c.require(routes, *_tokens(c, x), "top_k")
+    if "seq" in c.g.sizes and "seq" not in x.dims:
+        raise LineError("dims has seq, so the tokens are batch seq; give the operand that dim")
     dims, whole = ("experts", "slots", x.dims[-1]), (x.dims[-1], "top_k")
     return c.g.operator(
         c.name, Kind.DISPATCH, "dispatch", c.inputs, dims, view="experts", whole=whole

@@ -13,6 +13,8 @@ from shardwright.spec.graph_model import GraphBlock, GraphModel
 MAX_DIMS = 6
 _DTYPES = ("fp32", "bf16", "fp16", "fp8", "int8", "int32", "int64", "bool")
 _SOURCES = ("input", "data", "parameter")
+_NORMALISING = ("norm", "softmax")
+_UNUSED = "nothing uses it; use it or remove it"
 
 
 def own_graph(model: GraphModel) -> Graph:
@@ -27,6 +29,7 @@ def own_graph(model: GraphModel) -> Graph:
         )
     if any(not block.repeats for block in model.blocks[repeated[0] : repeated[-1]]):
         raise InputError("model.blocks: a block between repeated ones needs `repeats: 1`", "model")
+    reader.check_parameters_used()
     return reader.g.graph([block.name for block in model.blocks for _ in range(block.repeats or 0)])
 
 
@@ -78,7 +81,12 @@ class _Reader:
             self._finish(self._tensors[name], hands_on=block.repeats > 1 or not last)
         for unused in sorted(self._unused - {name}):
             with _in(block.name, unused):
-                raise LineError("nothing uses it; use it or remove it")
+                raise LineError(_UNUSED)
+
+    def check_parameters_used(self) -> None:
+        for full in (full for full in self._declared if full not in self._first_use):
+            with _in(*full.split(".")):
+                raise LineError(_UNUSED)
 
     def _finish(self, output: Tensor, hands_on: bool) -> None:
         g, stream = self.g, self.g.stream
@@ -97,6 +105,10 @@ class _Reader:
     def _line(self, block: str, name: str, line: Line) -> None:
         if line.dtype and (line.function != "data" or line.dtype not in _DTYPES):
             raise LineError(f"only data has a dtype of its own, one of {', '.join(_DTYPES)}")
+        if line.over is not None and line.function not in _NORMALISING:
+            raise LineError(
+                f"only {' and '.join(_NORMALISING)} take `over`; an output's dims follow `->`"
+            )
         if line.function == "parameter":
             self._declared[f"{block}.{name}"] = self._dims_of(line)
             return
@@ -115,6 +127,11 @@ class _Reader:
         else:
             hint = suggestion(line.function, (*_SOURCES, *FUNCTIONS))
             raise LineError(f"there is no function {line.function}; {hint}")
+        if line.dims and line.dims != tensor.dims:
+            raise LineError(
+                f"{line.function} gives the dims {' '.join(tensor.dims)}, not "
+                f"{' '.join(line.dims)}; write those after `->`, or nothing"
+            )
         self._tensors[name] = tensor
         self._unused.add(name)
 
@@ -130,7 +147,8 @@ class _Reader:
         if inputs and all(weights) and line.function != "lookup":
             raise LineError("it needs an operand that is not a parameter")
         dims = line.dims and self._checked(line.dims, view)
-        return Call(self.g, name, line.function, inputs, weights, dims)
+        over = line.over and self._checked(line.over, view)
+        return Call(self.g, name, line.function, inputs, weights, dims, over)
 
     def _operand(self, block: str, user: str, operand: str | tuple[str, ...], view: View) -> Tensor:
         g = self.g

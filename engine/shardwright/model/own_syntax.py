@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 _LINE = re.compile(
     r"(?P<function>\w+)\s*\((?P<operands>[^()]*)\)"
-    r"(?:\s*(?P<clause>->|over\b)(?P<dims>[\w\s]*?))?(?:\s+as\s+(?P<dtype>\w+))?"
+    r"(?:\s*(?P<clause>->|over\b)(?P<dims>[\w\s,]*?))?(?:\s+as\s+(?P<dtype>\w+))?"
 )
-_WEIGHT = re.compile(r"\[([\w\s]+)\]")
+_WEIGHT = re.compile(r"\[([\w\s,]+)\]")
+_OPERAND = re.compile(r"(?:\[[^\[\]]*\]|[^,])+")
 _MAX_LINE = 1_000
 
 
@@ -20,19 +21,27 @@ class Line:
     function: str
     # A tensor's name, or the dims of a weight that is made on the spot.
     operands: tuple[str | tuple[str, ...], ...]
+    # The output's, after `->`; and those that are normalised, after `over`.
     dims: tuple[str, ...] | None
+    over: tuple[str, ...] | None
     dtype: str | None
 
 
 def parse_line(text: str) -> Line:
     match = _LINE.fullmatch(" ".join(text.split())) if len(text) <= _MAX_LINE else None
+    if not match and text.count("(") > 1:
+        raise LineError("a line calls one function; give the inner call a line of its own")
     if not match:
         raise LineError(
             f"cannot read {text[:80]!r}; write it as einsum(x, [hidden ffn]) -> batch ffn"
         )
-    words = [word.strip() for word in match["operands"].split(",") if word.strip()]
+    words = [word.strip() for word in _OPERAND.findall(match["operands"]) if word.strip()]
     operands = tuple(
-        tuple(weight[1].split()) if (weight := _WEIGHT.fullmatch(word)) else word for word in words
+        _dims(weight[1]) if (weight := _WEIGHT.fullmatch(word)) else word for word in words
     )
-    dims = tuple(match["dims"].split()) if match["clause"] else None
-    return Line(match["function"].lower(), operands, dims, match["dtype"])
+    dims, over = (_dims(match["dims"]) if match["clause"] == c else None for c in ("->", "over"))
+    return Line(match["function"].lower(), operands, dims, over, match["dtype"])
+
+
+def _dims(text: str) -> tuple[str, ...]:
+    return tuple(text.replace(",", " ").split())

@@ -1,7 +1,8 @@
 """A plan: as a user writes it, with keys left out, and complete."""
 
 from dataclasses import asdict, dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
+from zlib import crc32
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -172,5 +173,15 @@ class Plan:
 
     @property
     def name(self) -> str:
-        words = (word.replace("recompute ", "").replace(" ", "") for word in self.words())
+        """Plans that run differently have different names."""
+        words = [word.replace("recompute ", "").replace(" ", "") for word in self.words()]
+        words.append(f"gbs{self.global_batch}")
+        order = [name for name in self.order if getattr(self, name) > 1]
+        if not self.mesh and order != sorted(order, key=get_args(Dimension).index):
+            words.append(".".join(("order", *order)))
+        layers = self.stage_layers
+        recomputed = (self.recompute != "none" and self.stage_recompute) or layers
+        if len(set(layers)) > 1 or recomputed != layers:  # Too many numbers to spell out.
+            numbers = " ".join(map(str, (*layers, *recomputed)))
+            words.append(f"split{crc32(numbers.encode()):08x}")
         return "-".join(words)
