@@ -109,3 +109,9 @@ def test_the_frozen_format_1_calibration_opens_whole():
 def test_the_frozen_format_1_graph_opens_whole():
     job = job_of({"model": str(SAMPLES / "graph-format-1.yaml")})
     assert (job.model.name, parameters(graph_of(job)).total) == ("Tied autoencoder", 3 * (256 + 32))
+
+
+@pytest.mark.parametrize("cell", ["2,000", "2.000"])
+def test_a_number_that_is_two_or_two_thousand_is_not_guessed(tmp_path, capsys, cell):
+    table = TABLE.replace(",", ";").replace(";64;2;", f";{cell};2;")
+    assert "write 2000 or 2" in estimated(tmp_path, capsys, table)[0]["error"]

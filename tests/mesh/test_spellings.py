@@ -12,6 +12,7 @@ SIZES = {"batch": 4, "seq": 8, "hidden": 8}
     [
         ("P('dp', ('cp', 'tp'), None)", "batch/dp seq/cp/tp hidden"),
         ('jax.sharding.PartitionSpec(None, ["tp", "cp"])', "batch seq/tp/cp hidden"),
+        ("[R, S(1), R]", "batch seq/cp hidden"),
         ("P()", "batch seq hidden"),
         ("P('dp', unreduced={'tp'})", "batch/dp seq hidden +tp"),
         ("[Shard(0), Shard(1), Shard(dim=1)]", "batch/dp seq/cp/tp hidden"),

@@ -25,6 +25,7 @@ _MARKS = (
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _JSON_COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*[\s\S]*?\*/")
 _JSON_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[}}\]])")
+_FENCED = re.compile(r"(\s*)```\w* *(\n.*\n)```\s*", re.DOTALL)
 _INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
 
 
@@ -46,7 +47,9 @@ def read_text(path: Path) -> str:
         text = data.decode("cp1252", errors="replace")
     if "\0" in text:
         raise InputError(f"{path}: not a text file; save it as UTF-8")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # Text that is copied from a manual comes with its code fence.
+    return fenced[1] + fenced[2] if (fenced := _FENCED.fullmatch(text)) else text
 
 
 def read_document(path: Path) -> Document:
@@ -80,7 +83,9 @@ def _parse(text: str, source: str, strict_json: bool) -> Any:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise InputError(f"{source}: not valid YAML{where}: {error.problem}") from None
+        tab = next((n for n, line in enumerate(text.split("\n"), 1) if line[:1] == "\t"), None)
+        fix = f"; line {tab} is indented with a tab, so use spaces" if tab else ""
+        raise InputError(f"{source}: not valid YAML{where}: {error.problem}{fix}") from None
     except (YAMLError, ValueError, TypeError) as error:
         raise InputError(f"{source}: not valid YAML: {str(error).splitlines()[0]}") from None
 

@@ -1,6 +1,7 @@
 """Units, and numbers as people type and read them."""
 
 import re
+from unicodedata import normalize
 
 GIB = 2**30
 DAY_S = 86_400
@@ -10,16 +11,16 @@ DTYPE_BYTES |= {"bool": 1.0, "int32": 4.0, "int64": 8.0}
 # Four bits a weight, and a byte of scale for each 64 of them.
 DTYPE_BYTES["nf4"] = 0.5 + 1 / 64
 
-_THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+")
+_THOUSANDS = re.compile(r"\d{1,3}((,\d{3})+|( \d{3})+)")
 _SUFFIXED = re.compile(r"([-+]?[\d.]+(?:e[-+]?\d{1,2})?)\s*([kmbgt]?)")
 _POWERS = {"": 0, "k": 1, "m": 2, "b": 3, "g": 3, "t": 4}
 
 
 def parse_number(text: str, kilo: int = 1024) -> float:
     """Read `8k`, `4M`, `1e6` or `128,256`. Raises ValueError for anything else."""
-    word = text.strip().lower().replace("_", "")
+    word = normalize("NFKC", text).strip().lower().replace("_", "")
     if _THOUSANDS.fullmatch(word):
-        word = word.replace(",", "")
+        word = word.replace(",", "").replace(" ", "")
     if not (match := _SUFFIXED.fullmatch(word)):
         raise ValueError(text)
     scale: int = kilo ** _POWERS[match[2]]

@@ -57,6 +57,12 @@ def _check_dim_rules(job: Job, rules: Mapping[str, tuple[str, ...]]) -> None:
         if dim not in dims:
             raise InputError(f"{field} is not a dim of the model; {suggestion(dim, dims)}", field)
         for axis in split:
+            if axis not in axes and axis in ("Shard", "Replicate", "Partial"):
+                raise InputError(
+                    f"{field} is a dim, so it takes axes such as {axes[0]}; "
+                    f"{axis}(...) belongs in the rule of an operator, named block.operator",
+                    field,
+                )
             if axis not in axes:
                 hint = suggestion(axis, axes)
                 raise InputError(f"{field} uses axis {axis}, which the mesh lacks; {hint}", field)

@@ -20,6 +20,7 @@ MAX_ROWS = 100_000
 
 _KEY = re.compile(r"[A-Za-z_]\w*(\.[\w -]+)+")
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
+_THOUSAND_OR_ONE = re.compile(r"([1-9]\d{0,2})[.,]000")
 _MEASURED = "measured."
 _HEADER_WITHIN = 20
 
@@ -57,20 +58,20 @@ def read_table(path: Path) -> list[Row]:
     for key in (key for key in header if _KEY.fullmatch(key) and header.count(key) > 1):
         raise InputError(f"{path}: the column {key} appears twice; remove one")
 
-    rows = []
+    rows: list[Row] = []
     for number, line in enumerate(lines[at + 1 :], start=at + 2):
         cells = [cell.strip() for cell in line]
         if not any(cells) or cells[0].startswith("#") or list(map(_column, line)) == header:
             continue
+        fault = None
         if delimiter != ",":
+            fault = _ambiguity(header, cells)
             cells = [c.replace(",", ".") if _is_decimal(c) else c for c in cells]
+        if any(cells[len(header) :]):
+            fault = f"line {number} has more cells than the header; quote any that hold commas"
         named = dict(zip(header, cells, strict=False))
-        extra = any(cells[len(header) :])
-        fault = f"line {number} has more cells than the header; quote any that hold commas"
         keyed = {key: cell for key, cell in named.items() if cell and _KEY.fullmatch(key)}
-        rows.append(
-            Row(named.get("id") or str(len(rows) + 1), number, keyed, fault if extra else None)
-        )
+        rows.append(Row(named.get("id") or str(len(rows) + 1), number, keyed, fault))
     return rows
 
 
@@ -95,6 +96,15 @@ def _find_header(text: str, path: Path) -> tuple[str, list[list[str]], int]:
             lines = csv.reader(rest, delimiter=delimiter, skipinitialspace=True)
             return delimiter, [[]] * at + list(lines), at
     raise InputError(f"{path}: no header names a key; columns are dotted keys, such as plan.tp")
+
+
+def _ambiguity(header: list[str], cells: list[str]) -> str | None:
+    """2,000 is a whole number in either reading, so no later check would catch the wrong one."""
+    for key, cell in zip(header, cells, strict=False):
+        match = _THOUSAND_OR_ONE.fullmatch(cell)
+        if match and _KEY.fullmatch(key) and not key.startswith(_MEASURED):
+            return f"{key} is {cell}, which reads in two ways; write {match[1]}000 or {match[1]}"
+    return None
 
 
 def _is_decimal(cell: str) -> bool:

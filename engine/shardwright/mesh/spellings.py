@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from shardwright.mesh.layout import Axes, Layout, LayoutError, whole_axis
 
 _SPEC = re.compile(r"\s*(?:[\w.]+\.)?(?:P|PartitionSpec)\s*\(")
-_PLACEMENTS = re.compile(r"\s*[\[(]?\s*(?:Shard|Replicate|Partial|S)\s*\(")
+_PLACEMENTS = re.compile(r"\s*[\[(]?\s*(?:(?:\w*Shard|Replicate|Partial|S)\s*\(|R\s*[,\])])")
 _PLACEMENT = re.compile(
     r"\s*(?:(?:Shard|S)\(\s*(?:dim\s*=\s*)?(?P<dim>-?\d{1,3})\s*\)|Replicate\(\s*\)|R\b"
     r"|(?P<partial>Partial)\(\s*(?:reduce_op\s*=\s*)?(?:['\"]?sum['\"]?)?\s*\))\s*(?:,|$)"
@@ -20,6 +20,12 @@ def read_layout(text: str, mesh: Mapping[str, int], sizes: Mapping[str, float]) 
         ours = _from_spec(text, list(sizes))
     elif _PLACEMENTS.match(text):
         ours = _from_placements(text, list(sizes), mesh)
+    elif text.lstrip().startswith(("(", "[")):
+        raise LayoutError(
+            f"cannot read {text!r}; write P('x', None), [Shard(0), Replicate()] or "
+            f"{' '.join(sizes)} with /axis after a dim",
+            text,
+        )
     else:
         ours = text
     layout = Layout.parse(ours, mesh, sizes)

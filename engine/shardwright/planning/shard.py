@@ -172,7 +172,8 @@ class Sharder:
         cannot_run = () if self.job.framework.runs_any_sharding else _beyond_recipe(description)
         notes = []
         if cannot_run:
-            named = ", ".join(cannot_run[:_MAX_NAMED]) + ", ..." * (len(cannot_run) > _MAX_NAMED)
+            more = len(cannot_run) - _MAX_NAMED
+            named = ", ".join(cannot_run[:_MAX_NAMED]) + f" and {more} more" * (more > 0)
             notes.append(
                 f"{self.job.framework.name} runs only its recipe, and so cannot run {named}. "
                 "An export to JAX or DTensor can."

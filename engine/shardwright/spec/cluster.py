@@ -5,11 +5,11 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from shardwright.core.factors import divisors
-from shardwright.spec.fields import Amount, AnyCase, Count, Decimal, FieldError, Section
+from shardwright.spec.fields import Amount, AnyCase, Count, Decimal, FieldError, Section, Workable
 
 MAX_DEVICES = 2**22
 
-Efficiency = Annotated[float, Field(gt=0, le=1), Decimal]
+Efficiency = Annotated[float, Field(gt=0, le=1), Decimal, Workable]
 
 
 class Device(Section):
@@ -26,7 +26,7 @@ class Device(Section):
     matmul_efficiency: Efficiency = Field(
         0.7, description="Share of the peak that large matmuls sustain in training."
     )
-    fp8_efficiency: Annotated[float, Field(gt=0, le=1.5), Decimal] = Field(
+    fp8_efficiency: Annotated[float, Field(gt=0, le=1.5), Decimal, Workable] = Field(
         0.9, description="The share of its peak that fp8 sustains, over that of 16 bits."
     )
     attention_efficiency: Efficiency = Field(

@@ -3,7 +3,15 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from shardwright.core.errors import InputError, suggestion
@@ -23,6 +31,13 @@ def _number(value: Any, kilo: int) -> Any:
         raise ValueError("must be a number, such as 4096 or 4k") from None
 
 
+def _workable(value: float) -> float:
+    """Beyond these, products and quotients of a few amounts overflow."""
+    if not 1e-12 <= value <= 1e30:
+        raise ValueError("must be between 1e-12 and 1e30")
+    return value
+
+
 def _word(value: Any) -> Any:
     return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
 
@@ -36,11 +51,12 @@ def _listed(value: Any) -> Any:
 Binary = BeforeValidator(lambda value: _number(value, 1024))
 Decimal = BeforeValidator(lambda value: _number(value, 1000))
 AnyCase = BeforeValidator(_word)
+Workable = AfterValidator(_workable)
 Listed = BeforeValidator(_listed)
 
 Count = Annotated[int, Field(ge=1, le=MAX_COUNT), Binary]
 CountOrZero = Annotated[int, Field(ge=0, le=MAX_COUNT), Binary]
-Amount = Annotated[float, Field(gt=0, allow_inf_nan=False), Decimal]
+Amount = Annotated[float, Field(gt=0, allow_inf_nan=False), Decimal, Workable]
 Share = Annotated[float, Field(ge=0, le=1), Decimal]
 
 

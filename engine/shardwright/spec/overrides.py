@@ -51,6 +51,8 @@ def parse_value(text: str, source: str) -> Any:
     """As YAML, but for None, which is how a script in Python prints a fix's null."""
     if text.isascii() and text.isdigit() and len(text) < 16:
         return int(text)
+    if text.lstrip().startswith("#"):  # A spreadsheet's #DIV/0!, which YAML would read as null.
+        return text
     return None if text == "None" else parse(text, source)
 
 

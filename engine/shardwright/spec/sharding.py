@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from math import prod
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from shardwright.core.errors import InputError
+from shardwright.spec.cluster import MAX_DEVICES
 from shardwright.spec.fields import Amount, AnyCase, Count, CountOrZero, Decimal, Section, Share
 
 MAX_MESH_AXES = 8
@@ -71,7 +73,8 @@ class ShardingSection(Section):
         rules: dict[str, tuple[str, ...]] = {}
         for name, text in self.rules:
             if "." not in name:
-                words = re.findall(r"[\w.-]+", re.sub(r"\b(P|PartitionSpec)\(", "(", text))
+                bare = re.sub(r"\b(?:[\w.]+\.)?(?:P|PartitionSpec)\(", "(", text)
+                words = re.findall(r"[^\s,/'\"()\[\]]+", bare)
                 rules.setdefault(name, tuple(w for w in words if w.lower() not in ("none", "null")))
         return rules
 
@@ -82,7 +85,10 @@ class ShardingSection(Section):
 
 def read_mesh(section: Any) -> tuple[tuple[str, int], ...]:
     if isinstance(section, str):
-        section = dict(entry.partition("=")[::2] for entry in section.replace(" ", "").split(","))
+        pairs = [entry.partition("=")[::2] for entry in section.replace(" ", "").split(",")]
+        if len(dict(pairs)) < len(pairs):
+            raise InputError(f"mesh is {section}, which names an axis twice; keep one", "mesh")
+        section = dict(pairs)
     if not isinstance(section, Mapping) or not 0 < len(section) <= MAX_MESH_AXES:
         raise InputError(
             f"mesh must give 1 to {MAX_MESH_AXES} axes their sizes, as in {{data: 2, model: 4}}",
@@ -98,4 +104,8 @@ def read_mesh(section: Any) -> tuple[tuple[str, int], ...]:
             axes.append((name, count.validate_python(size)))
         except ValidationError:
             raise InputError(f"{field} is {size!r}, but must be a size from 1", field) from None
+    if (devices := prod(size for _, size in axes)) > MAX_DEVICES:
+        raise InputError(
+            f"mesh has {devices:,} devices; at most {MAX_DEVICES:,} can be planned", "mesh"
+        )
     return tuple(axes)
