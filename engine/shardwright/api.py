@@ -112,13 +112,21 @@ def export(
     with _errors():
         if (target := exporting.TARGETS.get(to)) is None:
             raise InputError(f"there is no export target {to}; {suggestion(to, exporting.TARGETS)}")
-        resolved, chosen = valid_plan(_job(job, set), _rank(rank), Progress())
+        resolved, checked = checked_plan(_job(job, set), _rank(rank), Progress())
+        # Another framework's plan has only the target's rules to keep.
+        own = resolved.framework.name
+        foreign = isinstance(target, exporting.Launcher) and target.framework != own
+        if not (checked.valid or foreign):
+            raise InvalidPlanError(resolved, checked)
+        chosen = checked.plan
         if isinstance(target, exporting.Launcher) or form is not None:
             exported = exporting.export_plan(resolved, chosen, to, form)
         else:
             priced = sharding.shard if target.solves and not as_is else sharding.as_is
             exported = exporting.export(resolved, priced(resolved, chosen), to)
         written = {"text": exported.text, "notes": exported.notes, **exported.data}
+        if exported.settings:
+            written["settings"] = exported.settings
         return _plain({"target": to, "name": chosen.name} | written)
 
 
@@ -151,7 +159,7 @@ def _errors() -> Iterator[None]:
     except NothingFitsError as no:
         raise Error(str(no), result=_plain(results.ranking_json(no.ranking))) from None
     except exporting.CannotExportError as no:
-        raise Error(str(no), result={"refused": str(no)}) from None
+        raise Error(str(no), result=_plain({"refused": str(no), "nearest": no.nearest})) from None
 
 
 def _document(job: Source, settings: Settings) -> Result:
