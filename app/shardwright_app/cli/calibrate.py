@@ -6,13 +6,16 @@ from pathlib import Path
 
 from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
+from shardwright.formats.job_file import read_job
+from shardwright.formats.launch import runs_from_log
 from shardwright.formats.nccl import read_nccl_log
-from shardwright.formats.runs import measured_runs, save_calibration
+from shardwright.formats.runs import Base, measured_runs, save_calibration
 from shardwright.formats.tables import read_table
 from shardwright.planning.calibration import calibrate
 from shardwright.spec.constants import Constants
+from shardwright.spec.overrides import parse_overrides
 from shardwright_app.cli import text
-from shardwright_app.cli.arguments import base_from, job_from
+from shardwright_app.cli.arguments import job_from
 from shardwright_app.cli.outcome import Outcome
 
 
@@ -22,17 +25,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--nccl", type=Path, action="append", default=[], metavar="LOG", help="an nccl-tests log"
     )
+    parser.add_argument(
+        "--log", type=Path, action="append", default=[], help="a training run's log; repeatable"
+    )
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="YAML")
 
 
 def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
-    if not arguments.table and not (arguments.nccl and arguments.job):
-        raise InputError("give --table with measured runs, or a JOB and --nccl with a log")
+    source = arguments.table or next(iter(arguments.log), None)
+    if not source and not (arguments.nccl and arguments.job):
+        raise InputError("give --table or --log with measured runs, or a JOB and --nccl with a log")
+    if arguments.output.resolve() in [path.resolve() for path in arguments.log]:
+        raise InputError(f"{arguments.output} is a log; save the calibration as a .yaml file")
     arguments.set.append("calibration=null")  # The file that the job names may be the one to write.
+    document, origin = read_job(arguments.job) if arguments.job else ({}, source)
+    base = Base(document, origin.parent, parse_overrides(arguments.set))
     rows = read_table(arguments.table) if arguments.table else []
-    runs, left_out = measured_runs(rows, base_from(arguments), progress)
-    if arguments.table and not runs:
-        raise InputError(f"{arguments.table}: {left_out[0] if left_out else 'has no rows'}")
+    rows += [row for path in arguments.log for row in runs_from_log(path, base)]
+    runs, left_out = measured_runs(rows, base, progress)
+    if source and not runs:
+        raise InputError(f"{source}: {left_out[0] if left_out else 'has no rows'}")
     logs = [read_nccl_log(path) for path in arguments.nccl]
     result = calibrate(runs, logs, None if runs else job_from(arguments), progress)
     fitted, warnings = result.calibration, [*left_out, *result.warnings]

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from difflib import get_close_matches
 from importlib import import_module
+from keyword import iskeyword
 from pathlib import Path
 from typing import NoReturn
 
@@ -24,6 +25,7 @@ COMMANDS = {
     "mesh": "list a plan's process groups, or explore any mesh",
     "reshard": "find the cheapest way from one layout to another",
     "shard": "choose a sharding for every operator",
+    "import": "start a job from a launch script, a config or a log",
     "export": "write a plan in a framework's own words",
     "draw": "save a figure of a plan",
     "report": "save one page with the job, its plan, the figures and the assumptions",
@@ -85,13 +87,17 @@ def _add_set(parser: argparse.ArgumentParser) -> None:
 def _command(name: str, words: Sequence[str]) -> int:
     from shardwright_app.cli.outcome import deliver
 
-    module = import_module(f"{__package__}.{name}")
+    module = import_module(f"{__package__}.{name}{'_' * iskeyword(name)}")
     parser = Parser(prog=f"shardwright {name}", description=f"{COMMANDS[name].capitalize()}.")
     module.add_arguments(parser)
     _add_set(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     rest = list(words)
     rest.remove(name)
+    # For a command that has `passed_on`, what follows -- is somebody else's arguments.
+    if "--" in rest and parser.get_default("passed_on") is not None:
+        parser.set_defaults(passed_on=rest[rest.index("--") + 1 :])
+        rest = rest[: rest.index("--")]
     return deliver(module.run, parser.parse_args(rest))
 
 

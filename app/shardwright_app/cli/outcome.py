@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from rich.console import Console, RenderableType
 
 from shardwright.core.documents import Document
+from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
 from shardwright.formats.results import check_json, ranking_json
 from shardwright.planning.choose import InvalidPlanError, NothingFitsError
@@ -29,6 +30,8 @@ class Outcome:
     # In place of `text`: a file's contents, for standard output exactly, and words for stderr.
     verbatim: str | None = None
     aside: str = ""
+    # The input is incomplete. The JSON is still printed, since it says what is missing.
+    request: str = ""
 
 
 def deliver(
@@ -56,6 +59,8 @@ def deliver(
             for item in outcome.text:
                 console.print(item)
         print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    if outcome.request:
+        raise InputError(outcome.request)
     return 0 if outcome.yes else 1
 
 

@@ -8,8 +8,10 @@ from shardwright.core.documents import read_text
 from shardwright.core.errors import InputError
 from shardwright.formats.launch.imported import Imported
 from shardwright.formats.launch.kinds import kind_of
+from shardwright.formats.launch.logs import runs_from_log, table_text
+from shardwright.formats.launch.reading import import_text
 
-__all__ = ["Imported", "import_launch", "is_launch_file"]
+__all__ = ["Imported", "import_launch", "is_launch_file", "runs_from_log", "table_text"]
 
 
 def import_launch(
@@ -22,8 +24,8 @@ def import_launch(
 
     What the file leaves out is listed in `missing`; a file that cannot be read raises InputError.
     """
-    kind = kind_of(read_text(Path(path)))
-    raise InputError(f"{path}: there is no reader for {kind or 'this kind of'} files")
+    path = Path(path).expanduser()
+    return import_text(read_text(path), path, overrides or {}, env or {}, args)
 
 
 def is_launch_file(path: str | Path) -> bool:

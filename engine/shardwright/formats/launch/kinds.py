@@ -3,17 +3,19 @@
 import re
 from typing import Literal
 
-Kind = Literal["script", "dump", "torchtitan", "deepspeed", "mindformers", "nemo"]
+Kind = Literal["script", "dump", "steps", "torchtitan", "deepspeed", "mindformers", "nemo"]
 
 _KEY = r"""(?m)(^[ \t]*|[{,]\s*)["']?(%s)["']?\s*:"""
 # In order: a script may hold any of the others in a here-document.
 _SIGNS: tuple[tuple[Kind, str], ...] = (
-    ("dump", r"-{3,} arguments -{3,}|\bnum_attention_heads \.{3,} \d"),
+    ("dump", r"\bnum_attention_heads[ \t]+\.{3,}[ \t]+\d"),
+    ("steps", r"INFO - Building (\S+ )?device mesh with"),
     ("script", r"\A\s*#!.*sh\b|(?m:^#SBATCH\b)"),
     (
         "script",
         r"(?m)^[^#:\n]{0,200}(--(num[-_]layers|(micro|global)[-_]batch[-_]size"
-        r"|tensor[-_]model[-_]parallel[-_]size)\b|\b(torchrun|srun|deepspeed|python3?) [-$\w])",
+        r"|tensor[-_]model[-_]parallel[-_]size)\b)"
+        r"|^[ \t]*(torchrun|srun|deepspeed|python3?|bash|source) +[-$\w\"./]",
     ),
     ("torchtitan", r"(?m)^[ \t]*\[(job|model|training|parallelism)\][ \t]*(#.*)?$"),
     ("mindformers", _KEY % "parallel_config|runner_config"),
@@ -29,5 +31,5 @@ _JOB = _KEY % "cluster|unmodelled"
 
 def kind_of(text: str) -> Kind | None:
     kind = next((kind for kind, sign in _SIGNS if re.search(sign, text)), None)
-    ours = re.search(_JOB, text) and re.search(_KEY % "global_batch|format", text)
+    ours = re.search(_JOB, text) and re.search(_KEY % "global_batch|seq", text)
     return None if ours else kind

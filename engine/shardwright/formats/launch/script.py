@@ -1,0 +1,137 @@
+"""From a shell script to the flags of the Megatron command that it starts."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from shardwright.core.documents import parse
+from shardwright.core.errors import InputError
+from shardwright.formats.launch.deepspeed import read_zero
+from shardwright.formats.launch.draft import Draft
+from shardwright.formats.launch.launchers import batch_options, read_cluster, slurm_environment
+from shardwright.formats.launch.megatron import read_megatron, sort_megatron
+from shardwright.formats.launch.options import Options, UnknownError, any_name, flattened, table
+from shardwright.formats.launch.shell import Command, Shell
+from shardwright.formats.launch.shell.state import State, unknown_in
+
+DUMP_WILL_DO = "Or import a log of the run: the argument dump that Megatron prints will do."
+
+_FLAG = re.compile(r"--[A-Za-z][\w.-]*(?==|$)")
+_MOST_NAMED = 8
+
+
+def _name(flag: str) -> str:
+    return flag[2:].replace("-", "_")
+
+
+def _is_launch(words: Sequence[str]) -> bool:
+    signs = any_name(table("megatron")["signs"])
+    flags = (found[0] for word in words if (found := _FLAG.match(word)))
+    return any(signs.match(_name(flag)) for flag in flags)
+
+
+def read_script(
+    text: str, path: Path, env: Mapping[str, str], args: Sequence[str], draft: Draft
+) -> str:
+    batch = batch_options(text)
+    shell = Shell(path, slurm_environment(batch, draft) | dict(env), args, _is_launch)
+    shell.read(text)
+    state, doubts = shell.state, _doubts(shell)
+    draft.advice = "\n".join(
+        [*(f"{doubt[0].upper()}{doubt[1:]}." for doubt in doubts), DUMP_WILL_DO]
+    )
+    if not shell.commands:
+        cause = shell.stopped or "no command in it has Megatron's flags, such as --num-layers"
+        raise InputError(f"{state.shown(cause)}.\n{draft.advice}")
+    # A script may first convert a checkpoint, which takes a few of the same flags.
+    command = max(shell.commands, key=lambda command: len(command.words))
+    draft.assumed += doubts
+    if len({command.words for command in shell.commands}) > 1:
+        draft.assumed.append(
+            f"of several launches, the first and fullest ({command.where}) is meant"
+        )
+
+    program = _program_at(command.words)
+    launcher = _options(command.words[:program], state, [])
+    options = _options(command.words[program:], state, draft.unmodelled)
+    facts = table("launchers")
+    for name in options.values.keys() & {*facts["after_program"].split()}:
+        launcher.values[name] = options.values.pop(name)
+    read_cluster(launcher, command.words[:program], batch, draft)
+    read_megatron(options, draft)
+    if options.on("deepspeed"):
+        _read_deepspeed_config(options, command, state, draft)
+    sort_megatron(options, draft, table("megatron"))
+    watched = any_name(facts["environment"])
+    settings = (state.shown(f"{name}={value}") for name, value in command.environment.items())
+    draft.unmodelled += sorted(setting[:100] for setting in settings if watched.match(setting))
+    return "Megatron script"
+
+
+def _doubts(shell: Shell) -> list[str]:
+    unset = [f"${name} ({where})" for name, where in shell.state.unset.items()]
+    named = ", ".join(unset[:_MOST_NAMED]) + (", ..." if unset[_MOST_NAMED:] else "")
+    hint = f"not set, so empty: {named}; give variables with --env, and arguments after --"
+    return [*list(dict.fromkeys(shell.skipped))[:_MOST_NAMED], *([hint] if unset else [])]
+
+
+def _program_at(words: Sequence[str]) -> int:
+    """Where the training program's own arguments begin."""
+    first = next(at for at, word in enumerate(words) if _is_launch([word]))
+    programs = [at for at in range(first) if words[at].endswith(".py")]
+    # Otherwise it is the last word that is neither an option nor an option's value.
+    loose = [at for at in range(first) if words[at][:1] != "-" and not _takes_value(words, at - 1)]
+    return (programs or loose or [first - 1])[-1] + 1
+
+
+def _takes_value(words: Sequence[str], at: int) -> bool:
+    return at >= 0 and bool(_FLAG.fullmatch(words[at]))
+
+
+def _options(words: Sequence[str], state: State, unplaced: list[str]) -> Options:
+    """As with argparse, the last of a repeated flag wins."""
+    facts, options = table("megatron"), Options({})
+    groups: list[list[str]] = [[""]]
+    for word in words:
+        if found := _FLAG.match(word):
+            groups.append([found[0], *([word[found.end() + 1 :]] if "=" in word else [])])
+        else:
+            groups[-1].append(word)
+    for flag, *values in groups:
+        name, value = facts["spellings"].get(_name(flag), [_name(flag), True])
+        takes = 0 if not flag or any_name(facts["switches"]).match(name) else 1
+        # Past a flag's own value, what is not known may be any flags at all.
+        for word in (word for word in values[takes:] if word and word == unknown_in(word)):
+            unplaced.append(f"flags that are not known, since {state.reason(word)}")
+        known = [*values[:takes], *(word for word in values[takes:] if not unknown_in(word))]
+        if flag:
+            options.values[name] = _value(known, name, flag, state) if known and takes else value
+            options.labels[name] = flag
+    return options
+
+
+def _value(words: list[str], name: str, flag: str, state: State) -> Any:
+    # A launcher's option is followed by the next program's name.
+    single = any_name(table("launchers")["nodes"] + " " + table("launchers")["per_node"])
+    text = " ".join(words[:1] if single.match(name) else words)
+    reason = state.reason(text)
+    if reason and name != "deepspeed_config":
+        return UnknownError(f"{flag} is not known, since {reason}")
+    return text
+
+
+def _read_deepspeed_config(options: Options, command: Command, state: State, draft: Draft) -> None:
+    name = str(options.raw("deepspeed_config") or "")
+    try:
+        text = command.state.read(name)
+        # Rates and paths in it may be unknown, and do not matter.
+        config = parse(re.sub(r":\s*\?", ": null", state.shown(text or "")), name)
+    except InputError:
+        config = None
+    if not isinstance(config, dict):
+        draft.unmodelled.append(f"DeepSpeed's config {Path(state.shown(name)).name}, not readable")
+        return
+    settings = Options(dict(flattened(config)))
+    read_zero(settings, draft)
+    draft.sort(settings, table("deepspeed"), table("deepspeed")["repeated_by_flags"])

@@ -1,0 +1,211 @@
+"""torchtitan's TOML, of releases up to 0.2, and the same settings as its log states them."""
+
+import re
+import tomllib
+from functools import partial
+from typing import Any
+
+from shardwright.core.documents import Document
+from shardwright.core.errors import InputError
+from shardwright.formats.job_file import resolve_model
+from shardwright.formats.launch.draft import Draft, Readers, spelt_out
+from shardwright.formats.launch.options import Options, UnknownError, flattened, table
+from shardwright.spec.model import MAX_LAYERS
+
+_PARTS = "module_fqns_per_model_part"
+_LESS = [f"pipeline_parallel_{end}_stage_less_layers" for end in ("first", "last")]
+
+
+def read_toml(text: str, draft: Draft) -> str:
+    try:
+        document = tomllib.loads(text.replace("\xa0", " "))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"not valid TOML: {error}") from None
+    options = Options({})
+    # The degrees have moved between these sections from release to release.
+    for key, value in flattened(document):
+        name = re.sub(r"^(training|parallelism|experimental)\.", "", key)
+        options.values[name], options.labels[name] = value, key
+    _read(options, draft)
+    return "torchtitan config"
+
+
+def read_log(text: str, draft: Draft) -> str:
+    options = Options({"activation_checkpoint.mode": "none"})
+    for name, form in table("torchtitan")["logged"].items():
+        if found := re.search(form, text):
+            options.values[name] = found[1]
+    if found := re.search(r"device mesh with \[([^\]\n]*)\], \[([^\]\n]*)\]", text):
+        sizes = zip(re.findall(r"\w+", found[1]), re.findall(r"\d+", found[2]), strict=False)
+        axes = table("torchtitan")["axes"]
+        options.values |= {"data_parallel_shard_degree": 1}
+        options.values |= {axes[axis]: size for axis, size in sizes if axis in axes}
+    for name in ("seq_len", "local_batch_size"):
+        options.values.setdefault(name, UnknownError("the log does not state it"))
+    _read(options, draft)
+    draft.assumed.append("what the log does not state is at torchtitan's defaults")
+    return "torchtitan log"
+
+
+def _read(options: Options, draft: Draft) -> None:
+    draft.values["training.framework"] = "torchtitan"
+    _read_flavor(options, draft)
+
+    def degree(name: str) -> int:
+        return options.count(f"{name}_degree", default=1)
+
+    degrees = {"tp": "tensor", "pp": "pipeline", "cp": "context", "ep": "expert"}
+    draft.put({key: partial(degree, f"{name}_parallel") for key, name in degrees.items()}, "plan")
+
+    def shards() -> int | None:
+        stated = options.optional("data_parallel_shard_degree", "data_parallel_degree")
+        return stated if stated and stated > 0 else None
+
+    def devices() -> int:
+        if not (stated := shards()):
+            raise UnknownError(
+                "the shard degree is -1, so it is all that there are", "cluster.nodes"
+            )
+        others = draft.count("plan.tp") * draft.count("plan.pp") * draft.count("plan.cp")
+        return stated * degree("data_parallel_replicate") * others
+
+    def op() -> int:
+        return max(draft.dp() // degree("data_parallel_replicate"), 1) * draft.count("plan.cp")
+
+    if (
+        not draft.is_given("cluster.nodes")
+        or str(options.values.get("data_parallel_shard_degree", -1)) != "-1"
+    ):
+        draft.spread(devices)
+    options.given("data_parallel_shard_degree", "data_parallel_replicate_degree")
+    sharding: Readers = {
+        "zero": lambda: 3 if op() > 1 else 0,
+        "op": lambda: op() if degree("data_parallel_replicate") > 1 and op() > 1 else None,
+    }
+    draft.put({**sharding, **_plan(options, draft)}, "plan")
+    draft.put(_training(options, draft), "training")
+    off = draft.values.get("training.precision") != "fp8"
+    draft.sort(options, table("torchtitan"), "float8.* quantize.* mx.*" * off)
+
+
+def _read_flavor(options: Options, draft: Draft) -> None:
+    facts = table("torchtitan")
+    name = options.word("model.name", default="llama3")
+    flavor = re.sub(facts["variants"], "", options.word("model.flavor", default="debugmodel"))
+    if flavor != options.word("model.flavor", default=flavor):
+        options.refuse("model.flavor")
+    if shape := facts["flavors"].get(name, {}).get(flavor):
+        model = spelt_out(resolve_model(shape, draft.folder))
+        draft.values |= {f"model.{key}": value for key, value in model.items()}
+    else:
+        draft.ask("model", UnknownError(f"the shape of {name[:40]} {flavor[:40]} is not known"))
+        draft.ask("model.layers", UnknownError("", "model"))
+
+
+def _local_batch(options: Options) -> int:
+    return options.count("local_batch_size", "batch_size", default=8)
+
+
+def _plan(options: Options, draft: Draft) -> Readers:
+    facts = table("torchtitan")
+
+    def piped() -> bool:
+        return draft.count("plan.pp") > 1
+
+    def pick(meanings: str, name: str, default: str) -> Any:
+        return options.choice(facts[meanings], name, default=default)
+
+    def micro_batch() -> int:
+        local, size = (
+            _local_batch(options),
+            options.count("pipeline_parallel_microbatch_size", default=1),
+        )
+        if count := options.optional("pipeline_parallel_microbatches"):
+            size = max(local // count, 1)
+        return size if piped() else local
+
+    def schedule() -> str | None:
+        kind = pick("schedules", "pipeline_parallel_schedule", "1f1b")
+        return kind if piped() else None
+
+    def chunks() -> int:
+        pp, per_chunk = (
+            draft.count("plan.pp"),
+            options.optional("pipeline_parallel_layers_per_stage"),
+        )
+        if isinstance(parts := options.raw(_PARTS), list):
+            return len(parts)
+        if per_chunk and per_chunk > 0:
+            return -(-(draft.count("model.layers") + sum(_less(options))) // per_chunk)
+        return pp * (1 if draft["plan.schedule"] in ("1f1b", "gpipe") else 2)
+
+    def stage_layers() -> list[int] | None:
+        first, last = _less(options)
+        if isinstance(parts := options.raw(_PARTS), list):
+            return [str(part).count("layers.") for part in parts] if piped() else None
+        if not piped() or not 1 < (count := chunks()) <= MAX_LAYERS:
+            return None
+        each, extra = divmod(draft.count("model.layers") + first + last, count)
+        split = [each + (at < extra) for at in range(count)]
+        return [split[0] - first, *split[1:-1], split[-1] - last]
+
+    def recompute() -> str:
+        kind = str(pick("recompute", "activation_checkpoint.mode", "selective"))
+        name = "activation_checkpoint.selective_ac_option"
+        if options.word(name, default="2") != "op" and kind == "selective":
+            every = options.word(name, default="2")
+            draft.unmodelled.append(f"recompute of one layer in {every[:20]}, priced as selective")
+        return kind
+
+    def cp_algo() -> str | None:
+        kind = pick("cp_algos", "context_parallel_rotate_method", "allgather")
+        return kind if draft.count("plan.cp") > 1 else None
+
+    def etp() -> int | None:
+        degree = options.count("expert_tensor_parallel_degree", default=1)
+        return degree if degree > 1 else None
+
+    return {
+        "sp": lambda: draft.count("plan.tp") > 1,
+        "etp": etp,
+        "cp_algo": cp_algo,
+        "micro_batch": micro_batch,
+        "schedule": schedule,
+        "vpp": lambda: max(chunks() // draft.count("plan.pp"), 1) if piped() else 1,
+        "stage_layers": stage_layers,
+        "recompute": recompute,
+        "reshard_after_forward": lambda: pick("reshards", "fsdp_reshard_after_forward", "default"),
+    }
+
+
+def _less(options: Options) -> list[int]:
+    """How many layers the embedding and the head count for."""
+    return [1 if (count := options.optional(name)) is None else count for name in _LESS]
+
+
+def _training(options: Options, draft: Draft) -> Readers:
+    facts: Document = table("torchtitan")
+
+    def global_batch() -> int:
+        stated = options.optional("global_batch_size") or -1
+        return stated if stated > 0 else _local_batch(options) * draft.dp()
+
+    def precision() -> str:
+        dtype = str(options.choice(facts["dtypes"], "mixed_precision_param", default="bfloat16"))
+        converters = re.findall(r"[\w.]+", options.word("model.converters"))
+        narrow = [name for name in converters if re.search("float8|mx", name)]
+        if narrow != converters:
+            options.refuse("model.converters")
+        return "fp8" if options.on("float8.enable_float8_linear") or narrow else dtype
+
+    def grad_dtype() -> str | None:
+        dtype = options.choice(facts["dtypes"], "mixed_precision_reduce", default="float32")
+        return None if dtype == "fp32" else str(dtype)
+
+    return {
+        "seq": lambda: options.count("seq_len", default=2048),
+        "global_batch": global_batch,
+        "precision": precision,
+        "grad_dtype": grad_dtype,
+        "offload": lambda: options.on("enable_cpu_offload") or None,
+    }

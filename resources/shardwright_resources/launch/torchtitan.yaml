@@ -1,0 +1,66 @@
+# torchtitan 0.2.2 and before. Keys of [training], [parallelism] and [experimental] stand bare.
+flavors:
+  llama3: {8b: llama-3.1-8b, 70b: llama-3.1-70b, 405b: llama-3.1-405b}
+  llama4: {17bx16e: llama-4-scout, 17bx128e: llama-4-maverick}
+  gpt_oss: {20b: gpt-oss-20b, 120b: gpt-oss-120b}
+  deepseek_v3:
+    16b: deepseek-v2-lite
+    671b: {from: deepseek-v3, mtp_layers: 0}
+  qwen3:
+    0.6b: qwen3-0.6b
+    1.7b: {from: qwen3-0.6b, name: Qwen3 1.7B, hidden: 2048, ffn: 6144}
+    4b: {from: qwen3-0.6b, name: Qwen3 4B, layers: 36, hidden: 2560, heads: 32, ffn: 9728}
+    8b: {from: qwen3-32b, name: Qwen3 8B, layers: 36, hidden: 4096, heads: 32, ffn: 12288}
+    14b: {from: qwen3-32b, name: Qwen3 14B, layers: 40, heads: 40, ffn: 17408}
+    32b: qwen3-32b
+    30b-a3b: qwen3-30b-a3b
+    235b-a22b: qwen3-235b-a22b
+# The same weights, with other attention.
+variants: _(flex|varlen|irope)$
+
+dtypes: {bfloat16: bf16, float32: fp32}
+recompute: {none: none, selective: selective, full: full}
+reshards: {default: null, always: true, never: false}
+cp_algos: {allgather: all_gather, alltoall: ring}
+schedules:
+  1f1b: 1f1b
+  gpipe: gpipe
+  interleaved1f1b: interleaved
+  interleavedzerobubble: zero_bubble
+  dualpipev: dualpipev
+
+# Where a log states a key.
+logged:
+  model.name: 'Building (\w+) \S+ with \w*(?:Args|Config|\{)'
+  model.flavor: 'Building \w+ (\S+) with \w*(?:Args|Config|\{)'
+  model.converters: 'Swapped to (Float8)'
+  local_batch_size: 'local batch size (\d+)'
+  global_batch_size: 'global batch size (\d+)'
+  seq_len: 'sequence length (\d+)'
+  activation_checkpoint.mode: 'Applied (\w+) activation checkpointing'
+  pipeline_parallel_schedule: 'Using pipeline schedule (\w+)'
+  pipeline_parallel_microbatches: 'Using pipeline schedule \w+ with (\d+) microbatches'
+  pipeline_parallel_degree: 'parallelism: pp=(\d+)'
+  data_parallel_replicate_degree: ', dp_replicate=(\d+)'
+  data_parallel_shard_degree: ', dp_shard=(\d+)'
+  context_parallel_degree: ', cp=(\d+)'
+  tensor_parallel_degree: ', tp=(\d+)'
+  expert_parallel_degree: ', ep=(\d+)'
+axes:
+  pp: pipeline_parallel_degree
+  dp_replicate: data_parallel_replicate_degree
+  dp_shard: data_parallel_shard_degree
+  dp: data_parallel_shard_degree
+  cp: context_parallel_degree
+  tp: tensor_parallel_degree
+
+ignored: >-
+  job.* metrics.* profiling.* checkpoint.* lr_scheduler.* validation.* comm.* memory_estimation.*
+  model.hf_assets_path model.tokenizer_path model.print_after_conversion optimizer.lr optimizer.beta?
+  optimizer.eps optimizer.weight_decay steps warmup_steps max_norm dataset dataset_path dataloader.*
+  gc_* seed debug.seed compile.components compile.backend *.filter_fqns
+usual: >-
+  optimizer.name=adamw optimizer.implementation=fused dtype=float32 compile=false compile.enable=false
+  enable_async_tensor_parallel=false disable_loss_parallel=false enable_compiled_autograd=false
+  model.norm_type=rmsnorm context_parallel_load_balancer=headtail expert_parallel_comm_backend=standard
+  float8.enable_fsdp_float8_all_gather=false quantize.linear.float8.enable_fsdp_float8_all_gather=false
