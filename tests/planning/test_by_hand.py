@@ -207,6 +207,18 @@ def test_an_output_may_be_spelt_out_and_dims_parted_by_commas(line, count):
     assert parameters(graph_of(on_graph({"y": line})[0])).total == count
 
 
+def test_a_tensor_keeps_a_dim():
+    with pytest.raises(InputError, match=r"operator net\.y: .*only dim"):
+        on_graph({"loss": "cross_entropy(x)", "y": "cross_entropy(loss)"})
+
+
+def test_held_axes_that_no_rule_uses_do_not_stop_the_solver():
+    base = {"model": "mlp", "cluster": {"device": "h100"}, "mesh": dict.fromkeys("abcdefg", 2)}
+    job = job_of({}, base)
+    result = shard(job, complete(job, job.plan))
+    assert result.estimate.step_s < result.recipe_estimate.step_s / 4
+
+
 def test_a_parameter_that_nothing_uses_is_refused():
     with pytest.raises(InputError, match=r"operator net\.w: nothing uses it"):
         on_graph({"w": "parameter(hidden)", "y": "gelu(x)"})

@@ -10,6 +10,7 @@ import numpy as np
 from shardwright.core.arrays import Floats, Ints, Mask
 from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
+from shardwright.cost.choices import held_axes
 from shardwright.cost.edges import (
     Crossing,
     can_send,
@@ -96,7 +97,11 @@ def edge_tables(
 def _time_s(
     setting: Setting, tensor: Tensor, starts: list[Layout], ends: list[Layout], width: float
 ) -> Floats:
-    mesh, price = setting.mesh(tensor.view), price_by_time(setting, width)
+    # Detours over a held axis that no layout names gain little, and multiply the routes sixfold.
+    named = frozenset().union(*(x.split_axes | x.partial for x in (*starts, *ends)))
+    idle = set(held_axes(setting, "main")) - named
+    mesh = {axis: size for axis, size in setting.mesh(tensor.view).items() if axis not in idle}
+    price = price_by_time(setting, width)
     try:
         return Routes([*starts, *ends], mesh, setting.first_sizes, price).costs(starts, ends)
     except TooManyLayoutsError:

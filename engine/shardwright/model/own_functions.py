@@ -69,8 +69,6 @@ def _activation(c: Call) -> Tensor:
     c.require(x, "gate")
     if c.g.sizes["gate"] != 2:
         raise LineError("dim gate holds the two halves that swiglu multiplies, so it must be 2")
-    if len(x.dims) == 1:
-        raise LineError("swiglu consumes the dim gate, so its operand needs another")
     return c.g.elementwise(c.name, "swiglu", x, dims=[d for d in x.dims if d != "gate"], keeps=(0,))
 
 

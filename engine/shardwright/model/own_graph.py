@@ -127,6 +127,8 @@ class _Reader:
         else:
             hint = suggestion(line.function, (*_SOURCES, *FUNCTIONS))
             raise LineError(f"there is no function {line.function}; {hint}")
+        if not tensor.dims:
+            raise LineError(f"{line.function} consumes the operand's only dim; give it another")
         if line.dims and line.dims != tensor.dims:
             raise LineError(
                 f"{line.function} gives the dims {' '.join(tensor.dims)}, not "
