@@ -172,7 +172,9 @@ def start(qtbot, monkeypatch, tmp_path, no_leaked_threads):
 @pytest.fixture
 def quick_shard(monkeypatch):
     """The recipe in place of the ILP, for tests that are about something else."""
-    monkeypatch.setattr(analysis, "shard", lambda job, plan, progress: analysis.as_is(job, plan))
+    monkeypatch.setattr(
+        analysis.Solver, "solve", lambda _, job, plan, __: analysis.as_is(job, plan)
+    )
     monkeypatch.setattr(analysis, "LISTED_PLANS", 20)
 
 

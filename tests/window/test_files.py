@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QApplication, QMessageBox
 
 from shardwright.formats.job_file import load_job
 from shardwright.formats.launch import Imported
-from shardwright_app.window.state import opening
+from shardwright_app.window.state import importing
 
 Answer = QMessageBox.StandardButton
 
@@ -83,7 +83,7 @@ def test_a_launch_script_opens_as_a_new_job_that_asks_for_the_rest(user, tmp_pat
     script.write_text("#!/bin/bash\ntorchrun pretrain_gpt.py --num-layers 16\n")
     job = {"model": "llama-3.2-1b", "training": {"seq": 512, "global_batch": 8}}
     found = Imported(job, "Megatron script", missing=("cluster.device",))
-    monkeypatch.setattr(opening, "import_launch", lambda path: found)
+    monkeypatch.setattr(importing, "import_launch", lambda path, **_: found)
     user.command("Open…", script)
     assert "Fill in: cluster.device" in user.notices.message.text()
     assert "cluster.device" in user.form_errors()[0]

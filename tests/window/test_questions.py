@@ -1,4 +1,4 @@
-"""Asking why, pinning, comparing, verifying and exporting."""
+"""Asking why, pinning, comparing and verifying."""
 
 from dataclasses import replace
 
@@ -7,7 +7,6 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtWidgets import QApplication
 
 from shardwright.core.units import format_time
-from shardwright.formats.export import TARGETS, export
 from shardwright.planning import search
 from shardwright_app.figures.subject import Selection
 from shardwright_app.window import commands
@@ -115,6 +114,7 @@ def test_a_conflict_sits_on_its_field_with_the_least_memory_that_would_do(start)
 
 
 def test_a_tight_fastest_plan_gives_way_to_one_that_safely_fits(user, monkeypatch):
+    monkeypatch.setattr(analysis, "FIRST_PLANS", 1)
     monkeypatch.setattr(analysis, "LISTED_PLANS", 1)
     user.session.apply({"cluster.memory_gib": user.session.listed[0].reserved_gib + 2.5})
     user.settle()
@@ -198,21 +198,6 @@ def test_verify_gives_a_verdict_that_an_edit_withdraws(start, monkeypatch, error
     assert says in user.notices.message.text()
     user.type("training.global_batch", "4096")
     assert not user.notices.isVisible()
-
-
-def test_an_export_is_previewed_copied_and_saved(user, tmp_path):
-    tool = user.tool("Export…")
-    user.choose_in(tool.target, TARGETS["jax"].title)
-    user.settle()
-    text = export(user.session.job, user.session.subject.sharded, "jax").text
-    user.click(tool.copy)
-    assert QApplication.clipboard().text() == tool.preview.toPlainText() == text
-    user.names(tmp_path / "plan")
-    user.click(tool.save)
-    assert (tmp_path / "plan.py").read_text() == text
-    user.session.apply({"cluster.nodes": 0})
-    assert not tool.copy.isEnabled()
-    assert "cluster.nodes" in tool.message.text()
 
 
 def test_the_reshard_tool_follows_what_is_typed(user):

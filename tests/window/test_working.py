@@ -55,7 +55,7 @@ def test_closing_stops_a_real_search(start, monkeypatch):
 
 
 def test_closing_during_a_solve_ends_the_thread(user, monkeypatch):
-    monkeypatch.setattr(analysis, "shard", endless)
+    monkeypatch.setattr(analysis.Solver, "solve", endless)
     user.type("cluster.nodes", "2")
     user.until(lambda: user.status.text.text() == "Pricing: 1 of 4")
     assert engine_threads()
@@ -66,7 +66,9 @@ def test_closing_during_a_solve_ends_the_thread(user, monkeypatch):
 
 def test_a_result_that_is_already_on_its_way_is_dropped_by_an_edit(user, monkeypatch):
     posted, recipe = threading.Event(), analysis.as_is
-    monkeypatch.setattr(analysis, "shard", lambda job, plan, _: posted.set() or recipe(job, plan))
+    monkeypatch.setattr(
+        analysis.Solver, "solve", lambda _, job, plan, __: posted.set() or recipe(job, plan)
+    )
     batches = set()
     user.session.changed.connect(
         lambda: batches.add(user.results.plans.rows.plans[0].plan.global_batch)

@@ -18,7 +18,7 @@ from shardwright_app.window.widgets.canvas import Canvas
 
 _Answer = QMessageBox.StandardButton
 _RECENT = 9
-_OPENED = "*.yaml *.yml *.json *.toml *.sh *.slurm *.sbatch *.log"
+_OPENED = "*.yaml *.yml *.json *.toml *.sh *.slurm *.sbatch *.log *.txt *.out"
 
 
 class Files:

@@ -17,6 +17,7 @@ from shardwright_app.window.state import opening
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.tools.exporter import Exporter
 from shardwright_app.window.tools.graph_editor import GraphEditor
+from shardwright_app.window.tools.importer import Importer
 from shardwright_app.window.tools.resharder import Resharder
 from shardwright_app.window.tools.runs import Runs
 from shardwright_app.window.widgets.tables import as_text
@@ -63,9 +64,12 @@ class Menus:
             "Cancel": session.any_activity is not None,
             "Use the best": session.has_own_plan and not session.has_mesh,
             "Copy the plans": not session.ranking_stale,
+            "Save the plans as CSV…": bool(session.listed) and not session.ranking_stale,
             "Save the model…": valid,
             "Save the device…": valid,
-        } | dict.fromkeys(("Save figure…", "Verify", "Keep for comparison"), drawn)
+        } | dict.fromkeys(
+            ("Save figure…", "Save a report…", "Verify", "Keep for comparison"), drawn
+        )
         for name, possible in enabled.items():
             self.actions[name].setEnabled(possible)
 
@@ -75,6 +79,7 @@ class Menus:
         add(menu, "&Open…", files.choose_job, "Ctrl+O")
         add(menu, "Open &config.json…", files.choose_config, "Ctrl+Shift+O")
         add(menu, "Open a &graph…", files.choose_graph)
+        add(menu, "&Import a launch script…", partial(bench.commands.open_tool, Importer), "Ctrl+I")
         self.recent = menu.addMenu("&Recent")
         self.recent.aboutToShow.connect(self._list_recent)
         examples = menu.addMenu("&Examples")
@@ -84,6 +89,8 @@ class Menus:
         add(menu, "&Save", files.save, "Ctrl+S")
         add(menu, "Save &as…", files.save_as, "Ctrl+Shift+S")
         add(menu, "Save &figure…", bench.save_figure, "Ctrl+Shift+E")
+        add(menu, "Save a re&port…", bench.papers.save_report)
+        add(menu, "Save the p&lans as CSV…", bench.papers.save_plans)
         add(menu, "E&xport…", partial(bench.commands.open_tool, Exporter), "Ctrl+E")
         menu.addSeparator()
         add(menu, "&Quit", bench.frame.close, "Ctrl+Q")
@@ -121,6 +128,7 @@ class Menus:
         bench, session, add = self._bench, self._bench.session, self._add
         add(menu, "&Search again", session.refresh, "F5")
         add(menu, "&Cancel", session.cancel, "Ctrl+.")
+        add(menu, "&Improve", bench.improve, "F8")
         add(menu, "Use the &best", partial(session.remove, "plan"), "Ctrl+B")
         menu.addSeparator()
         add(menu, "&Keep for comparison", bench.rival.hold, "Ctrl+K")

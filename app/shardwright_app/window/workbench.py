@@ -13,10 +13,12 @@ from shardwright_app.window.commands import Commands
 from shardwright_app.window.files import Files
 from shardwright_app.window.frame import NAME, Frame, settings
 from shardwright_app.window.menus import Menus
+from shardwright_app.window.papers import Papers
 from shardwright_app.window.recovery import Recovery
 from shardwright_app.window.state.asides import Rival
 from shardwright_app.window.state.document import JobDocument
 from shardwright_app.window.state.session import Session
+from shardwright_app.window.tools.importer import Importer
 from shardwright_app.window.widgets.bars import MistakeBar, NoticeBar, RecoveryBar, StatusBar
 from shardwright_app.window.widgets.finder import Finder
 from shardwright_app.window.widgets.forms import Forms
@@ -55,10 +57,11 @@ class Workbench:
         self.views = Views(TABS, session)
         self.rival = Rival(session)
         self.rivals = self.views.extras["compare"] = RivalPicker(self.rival)
-        self.results = Results(session.apply)
+        self.results = Results(session)
         self.inspector = Inspector(session)
         self.finder, self.status = Finder(session), StatusBar()
         self.files = Files(frame, session)
+        self.papers = Papers(session, self.files)
         self.commands = Commands(frame, session, self.files, self.forms)
         self._arrange()
         self.menus = Menus(self)
@@ -80,6 +83,11 @@ class Workbench:
         if name := self.files.ask_for("Compare with", "Jobs (*.yaml *.yml *.json)"):
             self.rival.load(name, Path(name).name)
             self.views.show_view("compare")
+
+    def improve(self) -> None:
+        self.results.setCurrentWidget(self.results.improvements)
+        if (sizes := self._split.sizes())[1] < (half := sum(sizes) // 2):  # Room for a few cards.
+            self._split.setSizes([half, half])
 
     def reset_panels(self) -> None:
         frame, area = self.frame, Qt.DockWidgetArea
@@ -159,6 +167,12 @@ class Workbench:
             views.tabs.currentChanged.connect(lambda: self._display_figure())
         self.results.plans.picked.connect(session.pick)
         self.results.plans.rival_wanted.connect(self._compare)
+        for changed in (
+            self.results.currentChanged,
+            self.results.improvements.adviser.inquiry.changed,
+        ):
+            changed.connect(lambda *_: self.results.display(session))
+        self.notices.import_wanted.connect(lambda: self.commands.open_tool(Importer))
         self.rivals.file_wanted.connect(self.compare_with_file)
         self.finder.found.connect(self._reveal)
         self.recovered.answered.connect(self._settle_draft)

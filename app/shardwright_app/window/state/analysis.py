@@ -9,12 +9,14 @@ from shardwright.model.decoder import graph_of
 from shardwright.planning.check import check
 from shardwright.planning.complete import brief_section
 from shardwright.planning.search import Ranking, search
-from shardwright.planning.shard import as_is, shard
+from shardwright.planning.shard import Sharded, Sharder, as_is
 from shardwright.planning.sizing import Sized, smallest_cluster
 from shardwright.spec.job import Job
-from shardwright.spec.plan import PlanSection
+from shardwright.spec.plan import Plan, PlanSection
 from shardwright.spec.sharding import ShardingSection
 
+# A short list comes in less than half the time of a long one.
+FIRST_PLANS = 10
 LISTED_PLANS = 200
 
 _SOLVER_ONLY = ("pins", "max_departures", "baseline", "time_limit_s", "overbudget_coeff")
@@ -34,6 +36,19 @@ class Outgrown:
     reason: str
 
 
+class Solver:
+    """Keeps the last problem's prices, which a pin does not change. For one thread."""
+
+    def __init__(self) -> None:
+        self._last: Sharder | None = None
+
+    def solve(self, job: Job, plan: Plan, progress: Progress) -> Sharded:
+        sharder = Sharder(job, plan, progress, earlier=self._last)
+        sharder.posed  # noqa: B018 - Kept even if the solve is cancelled.
+        self._last = sharder
+        return sharder.solve()
+
+
 def as_searched(job: Job) -> Job:
     """Without what the search ignores, so that a pin or a pick needs no new search."""
     ignored = (*_SOLVER_ONLY, "rules") if job.mesh else _SOLVER_ONLY
@@ -43,7 +58,9 @@ def as_searched(job: Job) -> Job:
     return replace(job, plan=None, mesh=(), sharding=sharding)
 
 
-def analyse(job: Job, picked: bool, known: Ranking | None, progress: Progress) -> Iterator[object]:
+def analyse(
+    job: Job, picked: bool, known: Ranking | None, solver: Solver, progress: Progress
+) -> Iterator[object]:
     """Yields each result as it is ready. `known` is this job's ranking, if it has one."""
     yield parameters(graph_of(job))
     plan = None
@@ -63,7 +80,7 @@ def analyse(job: Job, picked: bool, known: Ranking | None, progress: Progress) -
 
     ranking = known
     if ranking is None:
-        ranking = search(job, LISTED_PLANS, progress)
+        ranking = search(job, FIRST_PLANS, progress)
         yield ranking
     best = ranking.best_safe or (ranking.plans[0] if ranking.plans else ranking.closest_miss)
     if job.plan is None and best:
@@ -72,8 +89,10 @@ def analyse(job: Job, picked: bool, known: Ranking | None, progress: Progress) -
         if plan.global_batch == job.training.global_batch:
             yield check(job, PlanSection.read(brief_section(job, plan), "plan"))
         yield as_is(job, plan)
+    if len(ranking.plans) == FIRST_PLANS < ranking.fitting:
+        yield search(job, LISTED_PLANS, progress)
     if not ranking.plans and not job.mesh:
         yield Sizing(smallest_cluster(job, progress))
     if plan:
         progress.report("Sharding")
-        yield shard(job, plan, progress)
+        yield solver.solve(job, plan, progress)

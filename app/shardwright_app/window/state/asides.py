@@ -127,7 +127,7 @@ class Explainer:
     ) -> Iterator[object]:
         sharder, sharded = self._sharder, subject.sharded
         if not sharder or (sharder.job, sharder.plan) != (subject.job, sharded.estimate.plan):
-            sharder = self._sharder = Sharder(subject.job, sharded.estimate.plan)
+            sharder = self._sharder = Sharder(subject.job, sharded.estimate.plan, earlier=sharder)
         sharder.progress = progress
         if selection.kind == "edge":
             yield explain_edge(sharder, sharded, *cast(tuple[str, str, int], selection.key))

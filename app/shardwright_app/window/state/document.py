@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shardwright.core.documents import Document
+from shardwright.formats.launch import Imported
 from shardwright.formats.saving import save_job
 from shardwright.spec.overrides import canonical, value_at
 
@@ -25,6 +26,8 @@ class JobDocument:
         self._saved = {} if unsaved else revision.data
         # What to tell the user on opening it, as after an import.
         self.remarks = ""
+        self.script: Path | None = None
+        self.imported: Imported | None = None
         self._past: list[Revision] = []
         self._future: list[Revision] = []
         self._run: str | None = None

@@ -9,6 +9,7 @@ from shardwright.formats.job_file import resolve_model
 from shardwright.model.decoder import build_graph, graph_of
 from shardwright.model.graph import Graph
 from shardwright.planning.complete import brief_section
+from shardwright.planning.improve import Change
 from shardwright.spec.graph_model import GraphModel
 from shardwright.spec.job import Job
 from shardwright.spec.overrides import value_at, with_overrides
@@ -39,6 +40,14 @@ def with_keys(
         # They were the search's, for other stages.
         data = _without(data, "plan.stage_layers", "plan.stage_recompute")
     return _without(data, *emptied) if emptied else with_overrides(data, changes)
+
+
+def with_change(data: Document, change: Change) -> Document:
+    if change.job.mesh:
+        return with_overrides(data, change.set)
+    # The whole plan, since the one that it starts from need not be written in the job.
+    rest = {key: value for key, value in change.set.items() if not key.startswith("plan.")}
+    return with_plan(with_overrides(data, rest), change.job, change.estimate.plan)
 
 
 def with_pin(data: Document, operator: str, text: str | None) -> Document:

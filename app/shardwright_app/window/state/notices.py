@@ -13,6 +13,8 @@ class Notice:
     severity: Literal["error", "warning", "done"] = "error"
     # The traceback of an error that is not the user's.
     details: str = ""
+    # It sums up an import, whose settings can be listed.
+    of_import: bool = False
 
 
 def notice_of(error: BaseException) -> Notice:

@@ -8,12 +8,13 @@ from typing import Any
 from shardwright.core.documents import Document, read_text
 from shardwright.core.errors import InputError
 from shardwright.formats.job_file import DEFAULT_EXAMPLE, FORMAT, read_job, resolve, resolve_model
-from shardwright.formats.launch import import_launch, is_launch_file
+from shardwright.formats.launch import is_launch_file
 from shardwright.spec import presets
 from shardwright.spec.overrides import with_overrides
 from shardwright_app.window.state.document import JobDocument, Revision
 from shardwright_app.window.state.edits import STARTING_TRAINING, with_model
 from shardwright_app.window.state.fields import field_for
+from shardwright_app.window.state.importing import imported
 
 _STARTER: Document = {
     "format": FORMAT,
@@ -71,7 +72,7 @@ def lone_config(source: str) -> str | None:
 
 def read(source: str) -> JobDocument:
     if is_launch_file(source):
-        return _imported(Path(source).absolute())
+        return imported(Path(source).absolute())
     data, path = read_job(source)
     path = path.absolute()
     if path.parent == presets.folder("examples"):
@@ -80,17 +81,6 @@ def read(source: str) -> JobDocument:
         return untitled(data["model"], path)
     # Jobs are saved as YAML, which must not replace a JSON file.
     return JobDocument(Revision(data, path), path.name, None if is_json(path) else path)
-
-
-def _imported(path: Path) -> JobDocument:
-    """With no path of its own, so that a save never replaces the script."""
-    found = import_launch(path)
-    revision = Revision(found.job, path.with_name(_nowhere().name))
-    document = JobDocument(revision, f"{path.name} (imported)", unsaved=True)
-    lists = {"Fill in": found.missing, "Assumed": found.assumed, "Not modelled": found.unmodelled}
-    told = [f"{title}: {'; '.join(words)}." for title, words in lists.items() if words]
-    document.remarks = " ".join([f"Imported {path.name} ({found.kind}).", *told])
-    return document
 
 
 def is_json(path: Path) -> bool:
@@ -106,5 +96,5 @@ def _refuse_if_beyond_forms(document: JobDocument, source: str | None) -> None:
     try:
         resolve(document.now.data, document.now.origin.parent)
     except InputError as error:
-        if field_for(error.field) is None:
+        if field_for(error.field) is None and document.imported is None:
             raise InputError(f"{source}: {error}" if source else str(error), error.field) from None

@@ -10,11 +10,12 @@ from typing import Any
 from shardwright.core.documents import Document
 from shardwright.core.errors import InputError
 from shardwright.formats.job_file import resolve
+from shardwright.planning.improve import Change
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Plan
 from shardwright_app.figures.subject import Selection
 from shardwright_app.window.state import edits
-from shardwright_app.window.state.analysis import Outgrown, analyse, as_searched
+from shardwright_app.window.state.analysis import Outgrown, Solver, analyse, as_searched
 from shardwright_app.window.state.document import JobDocument, without
 from shardwright_app.window.state.events import Event
 from shardwright_app.window.state.inquiry import Inquiry
@@ -41,6 +42,7 @@ class Session(Known):
         self.selected: Event[[]] = Event()
         self.noticed: Event[[Notice | None]] = Event()
 
+        self._solver = Solver()
         self._inquiries: list[Inquiry] = []
         self._post, self._worker = post, Worker(post, self._receive)
 
@@ -61,7 +63,7 @@ class Session(Known):
         self.document = document
         self.job = None
         self._forget()
-        self.tell(Notice(document.remarks, "warning") if document.remarks else None)
+        self.tell(_greeting(document))
         self.select(None)
         self.refresh()
 
@@ -107,6 +109,10 @@ class Session(Known):
             data = self.document.now.data
             data = edits.without_mesh(data) if self.has_mesh else data
             self._change(edits.with_plan(data, replace(self.job, mesh=()), plan), picked=True)
+
+    def use_change(self, change: Change) -> None:
+        """One of `improve`'s. The plan becomes the user's own."""
+        self._change(edits.with_change(self.document.now.data, change), picked=False)
 
     def pin(self, operator: str, text: str | None) -> None:
         """None unpins. A pin names a plan's axes, so it also fixes the plan on show."""
@@ -161,7 +167,7 @@ class Session(Known):
             self.ranking_stale = as_searched(job) != self._ranked_job
             known = None if self.ranking_stale else self.ranking
             self.activity = Activity("Starting")
-            self._worker.submit(partial(analyse, job, now.picked, known), pause_s)
+            self._worker.submit(partial(analyse, job, now.picked, known, self._solver), pause_s)
         self.changed.emit()
         self.progressed.emit()
 
@@ -236,3 +242,8 @@ class Session(Known):
         text = f"The plan that you picked was dropped: {reason}. Undo brings it back."
         self.tell(Notice(text, "warning"))
         self.refresh()
+
+
+def _greeting(document: JobDocument) -> Notice | None:
+    of_import = document.imported is not None
+    return Notice(document.remarks, "warning", of_import=of_import) if document.remarks else None

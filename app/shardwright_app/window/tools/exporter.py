@@ -1,19 +1,34 @@
 """The chosen plan in a framework's words, to read, copy or save."""
 
+from dataclasses import dataclass
 from functools import partial
 
-from PySide6.QtWidgets import QApplication, QComboBox
+from PySide6.QtWidgets import QApplication, QComboBox, QPlainTextEdit
 
-from shardwright.core.errors import InputError
+from shardwright.core.documents import Document
 from shardwright.core.progress import Progress
-from shardwright.formats.export import TARGETS, CannotExportError, Exported, export
+from shardwright.core.units import format_time
+from shardwright.formats.export import (
+    TARGETS,
+    CannotExportError,
+    Exported,
+    Launcher,
+    export,
+    export_plan,
+)
 from shardwright.formats.saving import write_file
 from shardwright_app.figures.subject import Subject
 from shardwright_app.window.state import wording
 from shardwright_app.window.tools.tool import Tool, code_box
 from shardwright_app.window.widgets.common import button, label
 
-_TARGET_OF = {"transformers": "accelerate", "generic": "dtensor"}
+_Wrap = QPlainTextEdit.LineWrapMode
+
+
+@dataclass(frozen=True)
+class _Refused:
+    reason: str
+    nearest: Document | None
 
 
 class Exporter(Tool):
@@ -21,53 +36,94 @@ class Exporter(Tool):
 
     def build(self) -> None:
         self._framework = ""
-        self.target = QComboBox()
-        self.target.setAccessibleName("Target")
+        self.target, self.form = QComboBox(), QComboBox()
         for name, target in TARGETS.items():
             self.target.addItem(target.title, name)
-        self.target.activated.connect(lambda: self.display())
+        for picker, name in ((self.target, "Target"), (self.form, "Form")):
+            picker.setAccessibleName(name)
+            picker.activated.connect(lambda: self.display())
+        self.form.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self.preview = code_box("Preview", read_only=True)
         clipboard = QApplication.clipboard()
         self.copy = button(
             "&Copy", lambda: clipboard.setText(self.preview.toPlainText()), keyed=True
         )
         self.save = button("&Save…", self._save, keyed=True)
-        self.add_row(label("To"), self.target, self.copy, self.save, growing=self.target)
+        self.nearest = button("", lambda: self.session.apply(self.inquiry.answer.nearest["set"]))
+        self.adopt = button("", self._adopt)
+        self.add_row(label("To"), self.target, self.form, self.copy, self.save, growing=self.target)
         self.body.addWidget(self.preview, 1)
-        self.body.addWidget(self.message)
+        self.add_row(self.message, self.nearest, self.adopt, growing=self.message)
 
     def display(self) -> None:
-        subject, inquiry = self.session.current, self.inquiry
-        if subject is None:
-            inquiry.forget()
-        else:
-            if (framework := subject.job.training.framework) != self._framework:
-                self._framework = framework
-                index = self.target.findData(_TARGET_OF.get(framework, framework))
-                self.target.setCurrentIndex(max(index, 0))
-            name = self.target.currentData()
-            inquiry.ask((subject.sharded, name), partial(_exported, subject, name))
-        done = inquiry.answer if isinstance(inquiry.answer, Exported) else None
-        if (text := done.text if done else "") != self.preview.toPlainText():
+        self._ask()
+        answer, row = self.inquiry.answer, TARGETS[self.target.currentData()]
+        done = answer if isinstance(answer, Exported) else None
+        refused = answer if isinstance(answer, _Refused) else None
+        text = done.text if done else refused.reason if refused else ""
+        if text != self.preview.toPlainText():
+            self.preview.setLineWrapMode(_Wrap.WidgetWidth if refused else _Wrap.NoWrap)
             self.preview.setPlainText(text)
         self.copy.setEnabled(done is not None)
         self.save.setEnabled(done is not None)
+        self._offer(refused)
         if done:
             self.say("\n".join(done.notes), "warning")
-        elif problem := inquiry.problem or wording.obstacle(self.session):
+        elif refused:
+            self.say(f"{row.title} cannot express this plan.", "error")
+        elif problem := self.inquiry.problem or wording.obstacle(self.session):
             self.say(problem, "error")
         else:
             self.say("Working…")
 
+    def _ask(self) -> None:
+        subject = self.session.current
+        if subject and (framework := subject.job.framework.name) != self._framework:
+            self._framework = framework
+            self.target.setCurrentIndex(self.target.findData(_target_of(framework)))
+        row = TARGETS[name := self.target.currentData()]
+        forms = list(row.forms) if isinstance(row, Launcher) else []
+        if forms != [self.form.itemText(index) for index in range(self.form.count())]:
+            self.form.clear()
+            self.form.addItems(forms)
+        self.form.setVisible(len(forms) > 1)
+        if subject is None:
+            self.inquiry.forget()
+        else:
+            form = self.form.currentText()
+            self.inquiry.ask((subject.sharded, name, form), partial(_exported, subject, name, form))
+
+    def _offer(self, refused: _Refused | None) -> None:
+        nearest, row = refused and refused.nearest, TARGETS[self.target.currentData()]
+        self.nearest.setVisible(bool(nearest))
+        if nearest:
+            step = format_time(nearest["step_s"])
+            self.nearest.setText(f"Use the nearest plan ({step}, {nearest['verdict']})")
+        foreign = isinstance(row, Launcher) and row.framework != self._framework
+        self.adopt.setVisible(bool(refused and foreign and not self.session.has_mesh))
+        self.adopt.setText(f"Plan for {row.title}")
+
+    def _adopt(self) -> None:
+        if isinstance(row := TARGETS[self.target.currentData()], Launcher):
+            self.session.apply({"training.framework": row.framework})
+
     def _save(self) -> None:
-        target = TARGETS[self.target.currentData()]
+        row = TARGETS[self.target.currentData()]
+        suffix = row.forms[self.form.currentText()] if isinstance(row, Launcher) else row.suffix
         text = self.inquiry.answer.text  # The job may move on while the dialog is open.
-        write = partial(write_file, data=text.encode())
-        self.files.save_with(f"plan{target.suffix}", target.title, write)
+        self.files.save_with(f"plan{suffix}", row.title, partial(write_file, data=text.encode()))
 
 
-def _exported(subject: Subject, target: str, progress: Progress) -> Exported:
+def _target_of(framework: str) -> str:
+    rows = TARGETS.items()
+    own = (name for name, row in rows if isinstance(row, Launcher) and row.framework == framework)
+    return next(own, framework if framework in TARGETS else "dtensor")
+
+
+def _exported(subject: Subject, target: str, form: str, progress: Progress) -> Exported | _Refused:
     try:
+        if form:
+            return export_plan(subject.job, subject.sharded.estimate.plan, target, form)
         return export(subject.job, subject.sharded, target)
     except CannotExportError as error:
-        raise InputError(str(error)) from None
+        return _Refused(str(error), error.nearest)

@@ -37,17 +37,23 @@ class _Banner(QWidget):
 class NoticeBar(_Banner):
     """Something that happened: a file that would not open, or a failure of ours."""
 
+    import_wanted = Signal()
+
     def __init__(self) -> None:
         super().__init__()
         self.notice: Notice | None = None
         self.copy = button("Copy", self._copy)
+        self.settings = button("Details…", self.import_wanted.emit)
+        self._layout.addWidget(self.settings)
         self._layout.addWidget(self.copy)
         self._layout.addWidget(button("Dismiss", lambda: self.display(None)))
 
     def display(self, notice: Notice | None) -> None:
         self.notice = notice
         severity = notice.severity if notice else "done"
-        self.copy.setVisible(severity != "done")
+        of_import = notice is not None and notice.of_import
+        self.settings.setVisible(of_import)
+        self.copy.setVisible(severity != "done" and not of_import)
         self._say(notice.text if notice else "", severity)
 
     def _copy(self) -> None:

@@ -14,6 +14,7 @@ from shardwright.spec.plan import WITH_MESH
 from shardwright_app.figures.theme import Theme
 from shardwright_app.window.state import edits, wording
 from shardwright_app.window.state.fields import FIELDS, FORMS, Field, field_for, preset_names
+from shardwright_app.window.state.importing import still_missing
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.state.typed import in_effect, text_of, written
 from shardwright_app.window.widgets.common import (
@@ -165,8 +166,8 @@ def _starts(key: str, session: Session) -> dict[str, str]:
 def _faults(session: Session) -> dict[str, Finding]:
     """The first error of each field. Of an error's fields, the one being typed in comes first."""
     if (error := session.error) and (key := field_for(error.field)):
-        return {key: Finding("", "error", str(error), (), ())}
-    faults: dict[str, Finding] = {}
+        return {key: Finding("", "error", str(error), (), ())} | _wanted(session)
+    faults = _wanted(session) if error else {}
     for finding in session.findings:
         keys = list(filter(None, map(field_for, finding.fields)))
         if keys and finding.severity == "error":
@@ -174,6 +175,13 @@ def _faults(session: Session) -> dict[str, Finding]:
             key = min(keys, key=lambda k: (k != last, written(FIELDS[k], data) is None))
             faults.setdefault(key, finding)
     return faults
+
+
+def _wanted(session: Session) -> dict[str, Finding]:
+    """All that an imported script leaves out, where validation would name one at a time."""
+    keys = {field_for(key): key for key in still_missing(session.document)}
+    asks = "The script does not give {}; fill it in."
+    return {f: Finding("", "error", asks.format(key), (), ()) for f, key in keys.items() if f}
 
 
 def _default(field: Field, session: Session) -> str:

@@ -1,4 +1,4 @@
-"""The tabs under the figure: Plans, Findings and Refused."""
+"""The tabs under the figure: Plans, Findings, Refused and Improve."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -22,6 +22,7 @@ from shardwright_app.window.state import wording
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.widgets.common import button, dim, label, tooltip
 from shardwright_app.window.widgets.findings import Findings
+from shardwright_app.window.widgets.improvements import Improvements
 from shardwright_app.window.widgets.plan_table import MemoryBars, PlanTable
 from shardwright_app.window.widgets.tables import copies
 
@@ -56,6 +57,7 @@ class Plans(QStackedWidget):
         table.setAlternatingRowColors(True)
         table.setShowGrid(False)
         table.setWordWrap(False)
+        table.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
         table.verticalHeader().hide()
         table.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 7)
         header = table.horizontalHeader()
@@ -124,14 +126,13 @@ class Plans(QStackedWidget):
 
     def _fit_columns(self) -> None:
         """By counting characters: Qt would ask the model for every role of every cell."""
-        for number, column in enumerate(self.rows.columns[:-1]):
+        for number, column in enumerate(self.rows.columns):
             cells = (self.rows.cell(row, number) for row in range(len(self.rows.plans)))
             texts = (column.title, max(cells, key=len, default=""))
             width = max(map(self.fontMetrics().horizontalAdvance, texts)) + 16
             self.table.setColumnWidth(
                 number, width + MemoryBars.WIDTH_PX * (column.title == "memory")
             )
-        self.table.setColumnWidth(len(self.rows.columns) - 1, 60)
 
 
 class Refused(QTreeWidget):
@@ -163,16 +164,20 @@ class Refused(QTreeWidget):
 
 
 class Results(QTabWidget):
-    def __init__(self, apply: Callable[[Mapping[str, Any]], None]) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
+        apply = session.apply
         self.plans, self.findings, self.refused = Plans(apply), Findings(apply), Refused()
         self.setDocumentMode(True)
         for page in (self.plans, self.findings, self.refused):
             self.addTab(page, "")
+        self.improvements = Improvements(session)
+        self.addTab(self.improvements, "Improve")
 
     def display(self, session: Session) -> None:
         for page in (self.plans, self.findings, self.refused):
             page.display(session)
+        self.improvements.display(session, self.currentWidget() is self.improvements)
         plans, refused = "Plans", "Refused"
         if ranking := session.ranking:
             rest = f" of {ranking.fitting:,}" if ranking.fitting > len(ranking.plans) else ""

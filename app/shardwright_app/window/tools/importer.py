@@ -1,0 +1,75 @@
+"""What became of each setting of a launch script, and a way to read it with its arguments."""
+
+import shlex
+from pathlib import Path
+
+from PySide6.QtWidgets import QLineEdit
+
+from shardwright.core.errors import InputError
+from shardwright_app.window.state import importing
+from shardwright_app.window.state.document import JobDocument
+from shardwright_app.window.tools.tool import Tool
+from shardwright_app.window.widgets.common import button, label, tooltip
+from shardwright_app.window.widgets.tables import TextTable
+
+_GUIDE = (
+    "A Megatron script or its logged arguments, a NeMo or MindFormers YAML, a torchtitan TOML or "
+    "a DeepSpeed JSON opens as a new job. It is read, and never run."
+)
+_WORDS = "What you would type around the script's name: its variables, then its arguments."
+
+
+class Importer(Tool):
+    title = "Import a launch script"
+
+    def build(self) -> None:
+        self._path: Path | None = None
+        self._document: JobDocument | None = None
+        self.choose = button("&Open a script…", self._choose, keyed=True)
+        self.named = label(wraps=True)
+        self.words = QLineEdit(placeholderText="NNODES=4 TP=8 first-argument second-argument")
+        self.words.setAccessibleName("Variables and arguments")
+        self.words.setToolTip(tooltip(_WORDS))
+        self.words.returnPressed.connect(self._read)
+        self.again = button("&Read again", self._read, keyed=True)
+        self.settings = TextTable("Settings")
+        self.body.addWidget(label(_GUIDE, wraps=True))
+        self.add_row(self.choose, self.named, growing=self.named)
+        self.add_row(label("Started with"), self.words, self.again, growing=self.words)
+        self.body.addWidget(self.settings, 1)
+        self.body.addWidget(self.message)
+
+    def display(self) -> None:
+        if (document := self.session.document) is not self._document:
+            self._document, self._path = document, document.script
+            self.settings.fill(importing.cells(document.imported) if document.imported else ())
+            self.say(document.remarks)
+        self.named.setText(self._path.name if self._path else "")
+        self.again.setEnabled(self._path is not None)
+
+    def _choose(self) -> None:
+        if name := self.files.ask_for("Open a script", "All files (*)"):
+            self._path = Path(name).absolute()
+            self._read()
+
+    def _read(self) -> None:
+        if self._path is None:
+            return
+        try:
+            document = importing.imported(self._path, _split(self.words.text()))
+        except InputError as error:
+            self.settings.fill(())
+            self.say(str(error), "error")
+        else:
+            # An import that nobody has edited is not worth a question.
+            old = self.session.document
+            if (old.script and not old.can_undo) or self.files.may_discard():
+                self.session.open(document)
+        self.display()
+
+
+def _split(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError:
+        raise InputError(f"a quote or a backslash is left open in: {text}") from None

@@ -1,0 +1,87 @@
+"""The Improve tab: why the plan does not fit, and small changes with a button for each."""
+
+from functools import partial
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QFontDatabase
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QScrollArea, QVBoxLayout, QWidget
+
+from shardwright_app.window.state import wording
+from shardwright_app.window.state.advice import Adviser, Suggestion, Suggestions
+from shardwright_app.window.state.session import Session
+from shardwright_app.window.widgets.common import (
+    button,
+    colour,
+    discard,
+    label,
+    severity_ink,
+    theme,
+    tooltip,
+)
+
+# A pipeline's layout can run to hundreds of characters, with nowhere to wrap.
+_LONGEST_LINE = 56
+
+
+class SuggestionCard(QFrame):
+    def __init__(self, suggestion: Suggestion, session: Session) -> None:
+        super().__init__()
+        self.apply = button("Apply", partial(session.use_change, suggestion.change))
+        self.apply.setAccessibleName(f"Apply {suggestion.title}")
+        self.title = label(suggestion.title, wraps=True, bold=True)
+        self.marks = label(suggestion.marks, wraps=True)
+        colour(self.marks, severity_ink("warning"))
+        cut = (line[:_LONGEST_LINE] + "…" * (len(line) > _LONGEST_LINE) for line in suggestion.diff)
+        self.diff = label("\n".join(cut), wraps=True)
+        font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
+        font.setPointSizeF(self.font().pointSizeF() * 0.9)
+        self.diff.setFont(font)
+        self.diff.setToolTip(tooltip("\n".join(suggestion.diff)))
+        self.diff.setAlignment(Qt.AlignmentFlag.AlignTop)
+        words = QVBoxLayout()
+        words.setSpacing(0)
+        words.addWidget(self.title)
+        words.addWidget(label(suggestion.figures, wraps=True))
+        if suggestion.marks:
+            words.addWidget(self.marks)
+        words.addStretch()
+        self.setFrameShape(QFrame.Shape.StyledPanel)
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(6, 4, 6, 4)
+        layout.addWidget(self.apply, alignment=Qt.AlignmentFlag.AlignTop)
+        layout.addLayout(words, 4)
+        layout.addWidget(self.diff, 5)
+
+
+class Improvements(QScrollArea):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.adviser = Adviser(session)
+        self.cards: list[SuggestionCard] = []
+        self.lead = label(wraps=True)
+        self._shown: tuple[object, object] = (None, None)
+        page = QWidget()
+        self._layout = QVBoxLayout(page)
+        self._layout.setContentsMargins(8, 4, 8, 4)
+        self._layout.setSpacing(4)
+        self._layout.addWidget(self.lead)
+        self._layout.addStretch()
+        self.setWidget(page)
+        self.setWidgetResizable(True)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.setAccessibleName("Improve")
+
+    def display(self, session: Session, in_front: bool) -> None:
+        self.adviser.follow(in_front)
+        inquiry = self.adviser.inquiry
+        found: Suggestions | None = inquiry.answer
+        obstacle = inquiry.problem or ("" if inquiry.activity else wording.obstacle(session))
+        self.lead.setText(found.lead if found else obstacle or "Looking for small changes…")
+        if found is self._shown[0] and theme() is self._shown[1]:
+            return
+        for card in self.cards:
+            discard(card)
+        self._shown = (found, theme())
+        self.cards = [SuggestionCard(each, session) for each in (found.listed if found else ())]
+        for place, card in enumerate(self.cards, 1):
+            self._layout.insertWidget(place, card)

@@ -1,0 +1,53 @@
+"""The Improve tab."""
+
+import pytest
+
+TOO_LARGE = {
+    "model": "llama-3.1-8b",
+    "training.seq": 8192,
+    "plan": {"tp": 1, "micro_batch": 4, "zero": 1},
+}
+
+
+@pytest.fixture
+def failing(start, job_file, quick_shard):
+    user = start(job_file, TOO_LARGE)
+    user.settle()
+    assert user.session.subject.sharded.estimate.verdict == "fails"
+    return user
+
+
+def test_a_job_that_fails_gets_its_cause_and_a_button_for_each_remedy(failing):
+    user, panel = failing, failing.results.improvements
+    assert panel.adviser.inquiry.question is None  # Nobody has looked yet.
+    user.command("Improve")
+    user.settle()
+    assert "Stage 0 needs" in panel.lead.text()
+    assert len(panel.cards) >= 3
+    listed = panel.adviser.inquiry.answer.listed
+    for card, suggestion in zip(panel.cards, listed, strict=True):
+        assert "+ --" in card.diff.text()
+        assert ("checkpoint" in card.marks.text()) == suggestion.change.alters_checkpoint
+
+    user.click(panel.cards[1].apply)
+    user.settle()
+    applied, promised = user.session.subject.sharded.estimate, listed[1].change.estimate
+    assert (applied.plan, applied.verdict) == (promised.plan, "fits")
+    assert applied.step_s == pytest.approx(promised.step_s)
+    user.command("Undo")
+    user.settle()
+    assert "Stage 0 needs" in panel.lead.text()
+
+
+def test_an_invalid_plan_is_repaired_and_a_mistake_clears_the_tab(user):
+    panel = user.results.improvements
+    user.type("plan.tp", "3")
+    user.command("Improve")
+    user.settle()
+    assert "would not start" in panel.lead.text()
+    user.click(panel.cards[0].apply)
+    user.settle()
+    assert user.session.checked.valid
+    user.type("cluster.nodes", "0")
+    assert not panel.cards
+    assert "cluster.nodes" in panel.lead.text()

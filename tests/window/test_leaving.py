@@ -1,0 +1,82 @@
+"""What the user leaves with: an export, a report, or the plans as a table."""
+
+import csv
+
+from PySide6.QtWidgets import QApplication
+
+from shardwright.formats.export import TARGETS, export
+
+
+def test_every_target_is_previewed_and_copied_or_says_why_not(user):
+    user.session.apply({"plan": {"zero": 1}})
+    tool, written = user.tool("Export…"), set()
+    assert tool.target.currentData() == "megatron"
+    for name, target in TARGETS.items():
+        user.choose_in(tool.target, target.title)
+        user.settle()
+        if tool.copy.isEnabled():
+            user.click(tool.copy)
+            text = export(user.session.job, user.session.subject.sharded, name).text
+            assert QApplication.clipboard().text() == text
+            written.add(name)
+        else:
+            assert tool.message.text() == f"{target.title} cannot express this plan."
+            assert tool.preview.toPlainText()
+    assert written >= {"megatron", "deepspeed", "jax", "dtensor", "trace"}
+
+
+def test_a_form_is_saved_under_its_own_suffix(user, tmp_path):
+    tool = user.tool("Export…")
+    assert "#SBATCH" not in tool.preview.toPlainText()
+    user.choose_in(tool.form, "slurm")
+    user.settle()
+    user.names(tmp_path / "plan")
+    user.click(tool.save)
+    assert "#SBATCH" in (tmp_path / "plan.sbatch").read_text()
+    user.session.apply({"cluster.nodes": 0})
+    assert not tool.copy.isEnabled()
+    assert "cluster.nodes" in tool.message.text()
+
+
+def test_a_refused_export_offers_the_nearest_plan(user):
+    user.session.apply({"plan": {"pp": 2, "zero": 1}})
+    tool = user.tool("Export…")
+    user.choose_in(tool.target, "accelerate")
+    user.settle()
+    assert not tool.save.isEnabled()
+    user.click(tool.nearest)
+    user.settle()
+    assert user.session.plan.pp == 1
+    assert tool.save.isEnabled()
+    assert not tool.nearest.isVisible()
+
+
+def test_a_refused_export_offers_the_targets_own_rules(user):
+    user.session.apply({"plan": {"pp": 2, "zero": 1}})
+    tool = user.tool("Export…")
+    user.choose_in(tool.target, "accelerate")
+    user.settle()
+    user.click(tool.adopt)
+    assert user.session.job.framework.name == "transformers"
+
+
+def test_the_report_is_of_the_picked_plan(user, tmp_path):
+    user.pick(3)
+    user.settle()
+    user.command("Save a report…", tmp_path / "report")
+    user.settle()
+    footer = (tmp_path / "report.html").read_text().partition("<footer>")[2]
+    assert user.session.listed[3].plan.name in footer
+    assert "report.html" in user.notices.message.text()
+
+
+def test_the_whole_table_is_saved_as_csv(user, tmp_path):
+    user.command("Save the plans as CSV…", tmp_path / "plans")
+    user.settle()
+    rows = list(csv.DictReader((tmp_path / "plans.csv").read_text().splitlines()))
+    assert len(rows) >= 20  # The long search has replaced the first ten.
+    assert [row["name"] for row in rows] == [each.plan.name for each in user.session.listed]
+
+    user.command("Save the plans as CSV…", tmp_path / "plans.csv" / "under a file")
+    user.settle()
+    assert user.notices.message.text().startswith("Not saved")
