@@ -3,9 +3,11 @@
 Megatron parses its own source for that text, which is nine tenths of the time of a job.
 """
 
+import contextlib
 import json
 import runpy
 import sys
+from unittest import mock
 
 if __name__ == "__main__":
     check = runpy.run_path(sys.argv[1])["check"]
@@ -21,4 +23,7 @@ if __name__ == "__main__":
 
     ArgumentGroupFactory._get_field_docstrings = remembered
     for case in map(json.loads, sys.stdin):
-        print(json.dumps(check(case["args"], case["env"], case["world"], case["rank"])))
+        # Megatron refuses fp8 experts by the version of Transformer Engine, which needs a GPU.
+        installed = mock.patch("megatron.core.transformer.transformer_config.is_te_min_version")
+        with installed if case.get("with_te") else contextlib.nullcontext():
+            print(json.dumps(check(case["args"], case["env"], case["world"], case["rank"])))

@@ -152,5 +152,5 @@ LAUNCHER = Launcher(
     {"yaml": ".yaml"},
     _write,
     _limits,
-    doubts=("ep.offered", "cp.unsharded"),
+    doubts=("ep", "cp.unsharded"),
 )

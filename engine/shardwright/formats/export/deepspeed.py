@@ -99,5 +99,5 @@ LAUNCHER = Launcher(
     {"json": ".json"},
     _write,
     _limits,
-    doubts=("cp_algo.offered", "cp.alone", "pp.uneven", "sp.offered", "fp8.offered"),
+    doubts=("cp_algo", "cp.alone", "pp.uneven", "sp", "fp8"),
 )

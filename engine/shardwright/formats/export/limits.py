@@ -93,7 +93,11 @@ def fused_lora(job: Job) -> Iterator[Limit]:
     if set(whole) != set(lora.targets):
         message = "it adapts q, k and v together, and gate and up together"
         yield Limit(message, {"training.lora": lora.model_dump() | {"targets": whole}})
-    elif lora.base != "bf16":
+    yield from lora_base(job)
+
+
+def lora_base(job: Job) -> Iterator[Limit]:
+    if (lora := job.training.lora) and lora.base != "bf16":
         message = f"it has no setting for frozen weights in {lora.base}"
         yield Limit(message, {"training.lora": lora.model_dump() | {"base": "bf16"}})
 

@@ -113,13 +113,36 @@ def _overlap(job: Job, plan: Plan) -> Document:
         "--overlap-param-gather": plan.zero == 3
         or (plan.zero > 0 and framework.overlaps_weight_sync),
         "--tp-comm-overlap": framework.overlaps_tp and plan.sp and plan.tp > 1,
-        "--overlap-moe-expert-parallel-comm": framework.overlaps_experts and plan.ep > 1,
+        "--overlap-moe-expert-parallel-comm": _hides_experts(job, plan),
     }
+
+
+def _hides_experts(job: Job, plan: Plan) -> bool:
+    """Whether that was priced, and Megatron can do it."""
+    priced = job.overlap and job.framework.overlaps_experts and plan.ep > 1
+    replays = plan.recompute != "full" or not job.model.dropout
+    return priced and replays and (plan.pp == 1 or plan.vpp > 1) and _dtype(job) != "fp32"
+
+
+def _notes(job: Job, plan: Plan) -> Iterator[str]:
+    if not (job.overlap and job.framework.overlaps_experts and plan.ep > 1):
+        return
+    if not _hides_experts(job, plan):
+        yield (
+            "The experts' all-to-all was priced as overlapped, and will not be: Megatron needs "
+            "vpp above 1 in a pipeline, 16-bit weights, and no dropout under full recompute."
+        )
+    if plan.ep * plan.etp > job.cluster.domain:
+        yield (
+            "A token was priced as crossing to each node once. For that, install DeepEP and "
+            "change --moe-token-dispatcher-type to flex."
+        )
 
 
 def _training(job: Job, plan: Plan) -> Document:
     training, dtype = job.training, _dtype(job)
     wide = job.gradient_bytes == 4
+    replayed = plan.recompute == "full" and _hides_experts(job, plan)
     packed = (training.document_length or training.seq) < training.seq
     return {
         "--seq-length": training.seq,
@@ -127,6 +150,8 @@ def _training(job: Job, plan: Plan) -> Document:
         "--global-batch-size": plan.global_batch,
         f"--{dtype}": dtype != "fp32",
         "--fp8-format": training.precision == "fp8" and "hybrid",
+        # Delayed scaling, the default, cannot be replayed while experts overlap.
+        "--fp8-recipe": replayed and training.precision == "fp8" and "tensorwise",
         "--grad-reduce-in-bf16": dtype == "bf16" and not wide,
         "--accumulate-allreduce-grads-in-fp32": dtype == "fp16" and wide,
         "--megatron-fsdp-main-grads-dtype": plan.zero > 1 and ("fp32" if wide else dtype),
@@ -134,7 +159,6 @@ def _training(job: Job, plan: Plan) -> Document:
         "--attention-backend": "auto" if training.flash else "unfused",
         "--dataloader-inter-document-masking": packed,
         "--cross-entropy-loss-fusion": job.fused_loss,
-        "--cross-entropy-fusion-impl": job.fused_loss and "te",
         **_recompute(job, plan),
         **_overlap(job, plan),
         **_OPTIMIZERS[str(training.optimizer)],
@@ -179,6 +203,7 @@ def _write(job: Job, plan: Plan, form: str) -> Exported:
     )
     return Exported(
         text,
+        notes=tuple(_notes(job, plan)),
         data={"args": [word for flag in flags for word in flag], "env": env},
         settings={flag: " ".join(values) for flag, *values in flags} | env,
     )

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from shardwright.core.documents import Document
-from shardwright.formats.export import limits
+from shardwright.formats.export import limits, mindformers_model
 from shardwright.formats.export.remark import model_label, remark, title
 from shardwright.formats.export.settings import as_text, comments, present, under, yaml_text
 from shardwright.formats.export.target import Exported, Launcher, Limit
 from shardwright.spec.job import Job
-from shardwright.spec.model import Model
 from shardwright.spec.plan import Plan
 
 _CP_ALGOS = {"ring": "colossalai_cp", "ulysses": "ulysses_cp", "hybrid": "hybrid_cp"}
@@ -18,45 +17,16 @@ _SCHEDULERS = {
     "gpipe": "gpipe",
     "interleaved_low_memory": "seqsmartvpp",
 }
-_DTYPES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
 _OPTIMIZERS = {"adam": "AdamW", "adamw": "AdamW", "muon": "Muon"}
-_ADAPTED = ("linear_qkv", "linear_proj", "linear_fc1", "linear_fc2")
-# Its default patterns repeat the MLP's activation, and attention is what was priced.
-_CORE_ATTENTION = r"self_attention\.core_attention"
 _WRITTEN = ("seq", "global_batch", "precision", "flash", "optimizer", "offload")
-
-_DENSE = "layers hidden heads kv_heads head_dim ffn vocab tied dropout"
-_EXPERTS = "experts top_k expert_ffn"
-# By model_type: its class, and the keys of our model that its config can say.
-_FAMILIES = {
-    "qwen3": ("Qwen3ForCausalLM", f"{_DENSE} qk_norm qkv_bias"),
-    "qwen3_moe": ("Qwen3MoeForCausalLM", f"{_DENSE} {_EXPERTS} qk_norm qkv_bias"),
-    "deepseek_v3": (
-        "DeepseekV3ForCausalLM",
-        f"{_DENSE} {_EXPERTS} shared_ffn dense_layers expert_groups group_top_k mtp_layers "
-        "kv_rank q_rank rope_dim value_dim",
-    ),
-}
-
-
-def _family(model: Model) -> str:
-    if not model.experts:
-        return "qwen3"
-    return "deepseek_v3" if model.kv_rank else "qwen3_moe"
 
 
 def _limits(job: Job, plan: Plan, form: str) -> Iterator[Limit]:
-    model = job.model
-    yield from limits.model_keys(model, _FAMILIES[_family(model)][1].split())
-    if model.qk_norm == "full":
-        yield Limit("it has no norm over all heads")
-    if model.experts and model.shared_ffn % model.expert_ffn:
-        yield Limit(f"shared_ffn {model.shared_ffn} is not a whole number of experts")
+    yield from mindformers_model.model_limits(job)
     yield from limits.rank_order(job, plan)
     yield from limits.resharding(plan)
     yield from limits.optimizers(job, _OPTIMIZERS)
     yield from limits.fixed(job, "overlap", "fused_loss", "grad_dtype")
-    yield from limits.fused_lora(job)
     if plan.schedule == "interleaved_low_memory" and plan.pp % 2:
         yield Limit("its low-memory schedule needs an even pp", {"plan.schedule": "interleaved"})
 
@@ -67,74 +37,15 @@ def _table(plan: Plan, chunks: Sequence[int]) -> list[int] | list[list[int]]:
     return rows if plan.vpp > 1 else rows[0]
 
 
-def _shape(model: Model) -> Document:
-    family = _family(model)
-    values: Document = {
-        "model_type": family,
-        "architectures": [_FAMILIES[family][0]],
-        "num_hidden_layers": model.layers,
-        "hidden_size": model.hidden,
-        "intermediate_size": model.ffn,
-        "num_attention_heads": model.heads,
-        "num_key_value_heads": model.kv_heads,
-        "vocab_size": model.vocab,
-        "tie_word_embeddings": model.tied,
-        "untie_embeddings_and_output_weights": not model.tied,
-        "hidden_act": "swiglu",
-        "position_embedding_type": "yarn" if model.kv_rank else "rope",
-        "qk_layernorm": model.qk_norm == "head" or bool(model.kv_rank),
-        "attention_bias": model.qkv_bias,
-        "add_bias_linear": False,
-        "attention_dropout": model.dropout,
-        "hidden_dropout": model.dropout,
-    }
-    if model.experts:
-        values |= {"moe_intermediate_size": model.expert_ffn, "num_experts_per_tok": model.top_k}
-        values |= {"moe_grouped_gemm": True, "moe_token_dispatcher_type": "alltoall"}
-    if family != "deepseek_v3":
-        return values | {"head_dim": model.head_dim, "num_experts": model.experts or None}
-    return values | {
-        "n_routed_experts": model.experts,
-        "n_shared_experts": model.shared_ffn // model.expert_ffn,
-        "first_k_dense_replace": model.dense_layers,
-        "n_group": model.expert_groups or 1,
-        "topk_group": model.group_top_k or model.expert_groups or 1,
-        "num_nextn_predict_layers": model.mtp_layers,
-        "multi_latent_attention": True,
-        "kv_lora_rank": model.kv_rank,
-        "qk_nope_head_dim": model.head_dim,
-        "qk_rope_head_dim": model.rope_dim,
-        "v_head_dim": model.value_dim or model.head_dim,
-    }
-
-
 def _model(job: Job, plan: Plan) -> Document:
-    model, training = job.model, job.training
-    even = model.layers // len(plan.stage_layers)
+    even = job.model.layers // len(plan.stage_layers)
     offsets = [count - even for count in plan.stage_layers]
-    values = under(
-        "model.model_config",
-        _shape(model)
-        | {
-            "seq_length": training.seq,
-            "max_position_embeddings": training.seq,
-            "params_dtype": "float32",
-            "compute_dtype": _DTYPES[training.precision],
-            "use_flash_attention": training.flash,
-            "pp_interleave_num": plan.vpp,
-            "offset": _table(plan, offsets) if any(offsets) else 0,
-            "expert_tensor_parallel_size": plan.etp if model.experts else None,
-        },
-    )
-    if model.kv_rank:  # Written even if null, since the default is DeepSeek-V3's.
-        values["model.model_config.q_lora_rank"] = model.q_rank
-    if lora := training.lora:
-        adapted = zip(_ADAPTED, limits.FUSED, strict=True)
-        modules = [f".*{name}" for name, group in adapted if group[0] in lora.targets]
-        pet = {"pet_type": "lora", "lora_rank": lora.rank, "target_modules": "|".join(modules)}
-        pet |= {"lora_dropout": 0.0, "freeze_include": ["*"], "freeze_exclude": ["*lora*"]}
-        values |= under("model.model_config.pet_config", pet)
-    return values
+    placed = {
+        "pp_interleave_num": plan.vpp,
+        "offset": _table(plan, offsets) if any(offsets) else 0,
+        "expert_tensor_parallel_size": plan.etp if job.model.experts else None,
+    }
+    return mindformers_model.settings(job, plan) | under("model.model_config", placed)
 
 
 def _parallel(plan: Plan) -> Document:
@@ -167,12 +78,14 @@ def _parallel(plan: Plan) -> Document:
     return values
 
 
-def _recompute(plan: Plan) -> Document:
+def _recompute(job: Job, plan: Plan) -> Document:
+    # Its default patterns repeat the MLP's activation, and attention is what was priced.
+    attention = mindformers_model.core_attention(job.model)
     layers = _table(plan, limits.recomputed(plan)) if limits.recomputes_some(plan) else True
     return {
         "recompute_config.recompute": plan.recompute == "full" and layers,
         "recompute_config.select_recompute": (
-            plan.recompute == "selective" and {_CORE_ATTENTION: layers}
+            plan.recompute == "selective" and {attention: layers}
         ),
     }
 
@@ -181,12 +94,11 @@ def _write(job: Job, plan: Plan, form: str) -> Exported:
     training = job.training
     run = {
         "run_mode": "finetune" if training.lora else "train",
-        "use_legacy": False,
         "use_parallel": job.cluster.devices > 1,
         "optimizer.type": _OPTIMIZERS[str(training.optimizer)],
         "optimizer.swap": training.offload or None,
     }
-    values = present(run) | _parallel(plan) | _recompute(plan) | _model(job, plan)
+    values = present(run) | _parallel(plan) | _recompute(job, plan) | _model(job, plan)
     notes = (
         "Checked against the source of MindFormers 2.1.0 only, and never run.",
         "Merge it into a config that gives the data, the learning rate and the context.",
@@ -201,5 +113,5 @@ def _write(job: Job, plan: Plan, form: str) -> Exported:
 
 
 LAUNCHER = Launcher(
-    "MindFormers", "mindformers", {"yaml": ".yaml"}, _write, _limits, doubts=("fp8.offered",)
+    "MindFormers", "mindformers", {"yaml": ".yaml"}, _write, _limits, doubts=("fp8",)
 )

@@ -64,8 +64,10 @@ def _under(job: Job, name: str) -> Job:
 
 
 def _obstacles(row: Launcher, job: Job, checked: Checked, form: str) -> list[Limit]:
+    doubts = {_DOUBTED + name for name in row.doubts}
+
     def refused(finding: Finding) -> bool:
-        return finding.severity == "error" or finding.rule.removeprefix(_DOUBTED) in row.doubts
+        return finding.severity == "error" or finding.rule in doubts
 
     def remedy(finding: Finding) -> Mapping[str, Any]:
         fixes = (fix.changes for fix in finding.fixes if "training.framework" not in fix.changes)

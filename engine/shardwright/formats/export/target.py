@@ -59,7 +59,7 @@ class Launcher:
     forms: Mapping[str, str]
     write: Callable[[Job, Plan, str], Exported]
     limits: Callable[[Job, Plan, str], Iterator[Limit]]
-    # Rules that `check` only doubts, but whose breach cannot be written down.
+    # Findings `unverified.NAME` that are refused, since they cannot be written down.
     doubts: tuple[str, ...] = ()
 
     @property

@@ -167,7 +167,9 @@ def _write(job: Job, plan: Plan, form: str) -> Exported:
     if form == "python":
         values = _python(job, plan, flavor)
         text = torchtitan_python.text(comments(lines), flavor, values)
-        return Exported(text, settings=as_text(values))
+        fp8 = job.training.precision == "fp8"
+        needs = ("Its fp8 is MXFP8, which needs a nightly build of torchao.",) * fp8
+        return Exported(text, needs, settings=as_text(values))
     notes = []
     if plan.recompute == "selective" and not job.framework.selects_operators:
         notes.append(
@@ -185,5 +187,5 @@ LAUNCHER = Launcher(
     {"python": ".py", "toml": ".toml"},
     _write,
     _limits,
-    doubts=("cp_algo.offered",),
+    doubts=("cp_algo",),
 )

@@ -1,0 +1,144 @@
+"""A decoder as one of the model classes that MindFormers trains."""
+
+from collections.abc import Iterator
+
+from shardwright.core.documents import Document
+from shardwright.formats.export import limits
+from shardwright.formats.export.settings import under
+from shardwright.formats.export.target import Limit
+from shardwright.spec.job import Job
+from shardwright.spec.model import Model
+from shardwright.spec.plan import Plan
+
+_DTYPES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
+_DENSE = "layers hidden heads kv_heads head_dim ffn vocab tied"
+_EXPERTS = "experts top_k expert_ffn"
+# By family: its class, and the keys of our model that its config can say.
+_FAMILIES = {
+    "llama": ("LlamaForCausalLM", f"{_DENSE} qkv_bias out_bias"),
+    "qwen3": ("Qwen3ForCausalLM", f"{_DENSE} dropout qk_norm qkv_bias"),
+    "qwen3_moe": ("Qwen3MoeForCausalLM", f"{_DENSE} {_EXPERTS} dropout qk_norm"),
+    "deepseek_v3": (
+        "DeepseekV3ForCausalLM",
+        f"{_DENSE} {_EXPERTS} dropout shared_ffn dense_layers expert_groups group_top_k "
+        "mtp_layers kv_rank q_rank rope_dim value_dim",
+    ),
+}
+_FUSED_MODULES = ("linear_qkv", "linear_proj", "linear_fc1", "linear_fc2")
+_LLAMA_MODULES = {
+    "q": "wq",
+    "k": "wk",
+    "v": "wv",
+    "out": "wo",
+    "gate": "w1",
+    "up": "w3",
+    "down": "w2",
+}
+
+
+def _family(model: Model) -> str:
+    if model.experts:
+        return "deepseek_v3" if model.kv_rank else "qwen3_moe"
+    return "llama" if model.qk_norm == "none" else "qwen3"
+
+
+def core_attention(model: Model) -> str:
+    legacy = _family(model) == "llama"
+    return r"attention\.flash_attention" if legacy else r"self_attention\.core_attention"
+
+
+def model_limits(job: Job) -> Iterator[Limit]:
+    model, family = job.model, _family(job.model)
+    yield from limits.model_keys(model, _FAMILIES[family][1].split())
+    if family.startswith("qwen3") and model.qk_norm != "head":
+        yield Limit(f"its nearest class, {family}, always normalises each query and key head")
+    if family == "llama" and model.head_dim * model.heads != model.hidden:
+        yield Limit("its llama class has no head_dim other than hidden / heads")
+    if model.experts and model.shared_ffn % model.expert_ffn:
+        yield Limit(f"shared_ffn {model.shared_ffn} is not a whole number of experts")
+    yield from limits.lora_base(job) if family == "llama" else limits.fused_lora(job)
+
+
+def settings(job: Job, plan: Plan) -> Document:
+    model, training, legacy = job.model, job.training, _family(job.model) == "llama"
+    shape = (_llama(job, plan) if legacy else _shape(model)) | {
+        "seq_length": training.seq,
+        "compute_dtype": _DTYPES[training.precision],
+        "use_flash_attention": training.flash,
+    }
+    values = {"use_legacy": legacy} | under("model.model_config", shape)
+    if legacy:
+        values["model.arch.type"] = _FAMILIES["llama"][0]
+    if model.kv_rank:  # Written even if null, since the default is DeepSeek-V3's.
+        values["model.model_config.q_lora_rank"] = model.q_rank
+    if lora := training.lora:
+        fused = zip(_FUSED_MODULES, limits.FUSED, strict=True)
+        modules = [name for name, group in fused if group[0] in lora.targets]
+        if legacy:
+            modules = [_LLAMA_MODULES[target] for target in lora.targets]
+        pet = {"pet_type": "lora", "lora_rank": lora.rank, "lora_dropout": 0.0}
+        pet["target_modules"] = "|".join(f".*{module}" for module in modules)
+        pet |= {"freeze_include": ["*"], "freeze_exclude": ["*lora*"]}
+        values |= under("model.model_config.pet_config", pet)
+    return values
+
+
+def _llama(job: Job, plan: Plan) -> Document:
+    """Only its older classes train a dense model without norms on queries and keys."""
+    model = job.model
+    return {
+        "type": "LlamaConfig",
+        "num_layers": model.layers,
+        "hidden_size": model.hidden,
+        "intermediate_size": model.ffn,
+        "num_heads": model.heads,
+        "n_kv_heads": model.kv_heads,
+        "vocab_size": model.vocab,
+        "tie_word_embeddings": model.tied,
+        "qkv_has_bias": model.qkv_bias,
+        "attn_proj_has_bias": model.out_bias,
+        "param_init_type": "float32",
+        "use_ring_attention": plan.cp > 1 and plan.cp_algo != "ulysses",
+    }
+
+
+def _shape(model: Model) -> Document:
+    family = _family(model)
+    values: Document = {
+        "model_type": family,
+        "architectures": [_FAMILIES[family][0]],
+        "num_hidden_layers": model.layers,
+        "hidden_size": model.hidden,
+        "intermediate_size": model.ffn,
+        "num_attention_heads": model.heads,
+        "num_key_value_heads": model.kv_heads,
+        "vocab_size": model.vocab,
+        "tie_word_embeddings": model.tied,
+        "untie_embeddings_and_output_weights": not model.tied,
+        "hidden_act": "swiglu",
+        "position_embedding_type": "yarn" if model.kv_rank else "rope",
+        "qk_layernorm": model.qk_norm == "head" or bool(model.kv_rank),
+        "attention_bias": model.qkv_bias,
+        "add_bias_linear": False,
+        "params_dtype": "float32",
+        "attention_dropout": model.dropout,
+        "hidden_dropout": model.dropout,
+    }
+    if model.experts:
+        values |= {"moe_intermediate_size": model.expert_ffn, "num_experts_per_tok": model.top_k}
+        values |= {"moe_grouped_gemm": True, "moe_token_dispatcher_type": "alltoall"}
+    if family != "deepseek_v3":
+        return values | {"head_dim": model.head_dim, "num_experts": model.experts or None}
+    return values | {
+        "n_routed_experts": model.experts,
+        "n_shared_experts": model.shared_ffn // model.expert_ffn,
+        "first_k_dense_replace": model.dense_layers,
+        "n_group": model.expert_groups or 1,
+        "topk_group": model.group_top_k or model.expert_groups or 1,
+        "num_nextn_predict_layers": model.mtp_layers,
+        "multi_latent_attention": True,
+        "kv_lora_rank": model.kv_rank,
+        "qk_nope_head_dim": model.head_dim,
+        "qk_rope_head_dim": model.rope_dim,
+        "v_head_dim": model.value_dim or model.head_dim,
+    }

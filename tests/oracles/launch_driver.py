@@ -1,0 +1,139 @@
+"""Loads exports with a framework's own parser, and prints what it read, one JSON object a file.
+
+Usage: launch_driver.py FORM FILE...
+"""
+
+import contextlib
+import json
+import sys
+import types
+from dataclasses import asdict, fields
+from pathlib import Path
+from unittest import mock
+
+
+class _Absent(types.ModuleType):
+    """A package for loading data or for logging, of which a config needs only the names."""
+
+    def __getattr__(self, name):
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return sys.modules.get(f"{self.__name__}.{name}") or type(name, (_Anything,), {})
+
+
+class _Anything:
+    def __init__(self, *args, **kwargs):
+        pass
+
+    def __class_getitem__(cls, item):
+        return cls
+
+
+def _prepare_torchtitan():
+    from torch.distributed import pipelining
+
+    for name in (
+        "analyze_pipeline_activation_liveness", "PipelineStageInfo", "PipelineActivationLiveness"
+    ):  # fmt: skip
+        setattr(pipelining, name, object)
+    absent = """grain grain.python grain.experimental grain.python.experimental datasets
+        datasets.distributed renderers renderers.configs torch.utils.tensorboard"""
+    sys.modules.update({name: _Absent(name) for name in absent.split()})
+
+
+def python(path):
+    from torchtitan.config import ConfigLoader
+    from torchtitan.models.common.attention import InnerAttention
+    from torchtitan.models.common.linear import Linear
+
+    sys.path.insert(0, str(path.parent))
+    config = ConfigLoader().load(["--module", path.stem, "--config", "config"])
+    model, remat = config.model, config.activation_remat
+    simple = {f.name: getattr(config.parallelism, f.name) for f in fields(config.parallelism)}
+    linears = {name: type(c).__qualname__ for name, c, *_ in model.traverse(Linear.Config)}
+    found = {
+        "parallelism": simple,
+        "training": asdict(config.training),
+        "remat": remat and [type(remat).__name__, remat.recompute_regions],
+        "attention": sorted(
+            {type(c).__qualname__ for _, c, *_ in model.traverse(InnerAttention.Config)}
+        ),
+        "linears": {name: kind for name, kind in linears.items() if name.startswith("layers.0.")},
+        "loss": type(config.loss).__qualname__,
+        "moments": config.optim.optimizer.optimizers[0].moment_dtype,
+    }
+    if path.stem.startswith("counted"):
+        import torch
+
+        with torch.device("meta"):
+            built = model.build()
+        found["parameters"] = sum(p.numel() for p in built.parameters())
+        found["modules"] = [name for name, _ in built.named_modules() if name.count(".") < 2]
+    return found
+
+
+def toml(path):
+    from torchtitan.config import ConfigManager
+
+    return asdict(ConfigManager().parse_args(["--job.config-file", str(path)]))
+
+
+def deepspeed(path):
+    from deepspeed.runtime.config import DeepSpeedConfig
+
+    # It checks the batch against this, which is given in the file's name.
+    groups = mock.Mock(get_data_parallel_world_size=lambda: int(path.stem.partition("dp")[2]))
+    with mock.patch("deepspeed.comm.get_rank", lambda: 0):
+        config = DeepSpeedConfig(str(path), mpu=groups)
+    zero, experts = config.zero_config, config.expert_parallel_config
+    return {
+        "dp": config.world_size,
+        "global_batch": config.train_batch_size,
+        "micro_batch": config.train_micro_batch_size_per_gpu,
+        "micro_batches": config.gradient_accumulation_steps,
+        "zero": int(config.zero_optimization_stage),
+        "tp": config.tensor_parallel_config.autotp_size or 1,
+        "cp": config._param_dict.get("sequence_parallel_size", 1),
+        "pp": 1 if config.pipeline["stages"] == "auto" else config.pipeline["stages"],
+        "ep": experts.autoep_size if experts.enabled else 1,
+        "interval": config.pipeline["activation_checkpoint_interval"],
+        "reshards": zero.max_reuse_distance <= 1e9,
+        "overlap": zero.overlap_comm,
+        "offload": bool(zero.offload_optimizer and zero.offload_optimizer.device == "cpu"),
+        "precision": "bf16" * config.bfloat16_config.enabled
+        + "fp16" * config.float16_config.enabled,
+        "grad_dtype": config.grad_accum_dtype,
+        "optimizer": config.optimizer_name,
+    }
+
+
+def accelerate(path):
+    """The environment that `accelerate launch` would start each process in."""
+    from accelerate.commands import launch
+    from accelerate.utils import launch as environments
+
+    args = launch.launch_command_parser().parse_args(["--config_file", str(path), "train.py"])
+    # On a machine without a GPU, it would take the config for a CPU's.
+    with mock.patch.object(launch, "is_bf16_available", lambda *_: True):
+        args, _, _ = launch._validate_launch_command(args)
+    args.deepspeed_fields_from_accelerate_config = ""
+    # It would ask the network whether the port is free.
+    with (
+        mock.patch.object(environments, "is_port_in_use", lambda *_: False),
+        mock.patch.object(environments, "is_fp8_available", lambda: True),
+    ):
+        if args.use_deepspeed:
+            _, env = environments.prepare_deepspeed_cmd_env(args)
+        else:
+            env = environments.prepare_multi_gpu_env(args)
+    ours = ("ACCELERATE_", "FSDP_", "PARALLELISM_")
+    return {key: env[key] for key in env if key.startswith(ours)} | {"world": args.num_processes}
+
+
+if __name__ == "__main__":
+    form, *files = sys.argv[1:]
+    with contextlib.redirect_stdout(sys.stderr):
+        if form == "python":
+            _prepare_torchtitan()
+        answers = [globals()[form](Path(file)) for file in files]
+    print(json.dumps(answers, default=lambda value: type(value).__qualname__))

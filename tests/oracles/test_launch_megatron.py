@@ -1,0 +1,113 @@
+"""Megatron accepts the exported flags, and builds the model and the stages that were priced."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from itertools import accumulate
+from math import prod
+from pathlib import Path
+
+import pytest
+
+from jobs import planned
+from shardwright.core.progress import Progress
+from shardwright.cost.estimate import estimate
+from shardwright.formats.export import export_plan
+from shardwright.formats.job_file import load_job
+from shardwright.planning.search import search
+from shardwright.spec import presets
+
+SMALL = {"model.layers": 12}
+WIDE = {"tp": 2, "sp": True, "zero": 1}
+BY_HAND = [
+    (SMALL, {"pp": 4, "stage_layers": [2, 5, 5, 0]}),
+    (SMALL, {"pp": 2, "vpp": 3, "stage_layers": [0, 3, 1, 0, 6, 2], **WIDE}),
+    (SMALL, {"pp": 2, "vpp": 2, "recompute": "selective", "order": ["tp", "cp", "pp", "dp"]}),
+    (
+        SMALL,
+        {
+            "pp": 4,
+            "stage_layers": [1, 4, 4, 3],
+            "recompute": "full",
+            "stage_recompute": [1, 2, 2, 2],
+        },
+    ),
+    (SMALL, {"cp": 4, "cp_algo": "hybrid", "ulysses": 2, "op": 4, **WIDE}),
+    (SMALL | {"training.overlap": False, "training.flash": False}, {"pp": 4, "vpp": 3}),
+    (SMALL | {"training.precision": "fp8", "training.fused_loss": True}, WIDE | {"zero": 3}),
+    (SMALL | {"training.precision": "fp16", "training.grad_dtype": "fp32"}, {"zero": 2}),
+    (SMALL | {"training.offload": True, "training.grad_dtype": "bf16"}, WIDE),
+    (SMALL | {"training.optimizer": "adam_bf16", "training.document_length": 512}, WIDE),
+    (SMALL | {"training.optimizer": "muon"}, {"zero": 1}),
+    (SMALL | {"training.optimizer": "sgd", "training.precision": "fp32"}, {}),
+    (SMALL | {"model": "llama-3.2-1b"}, {"pp": 2, **WIDE}),
+    (SMALL | {"model": "qwen2.5-7b"}, WIDE),
+    (SMALL | {"model": "mistral-7b-v0.1"}, WIDE),
+    (SMALL | {"model": "gpt3-175b", "training.seq": 2048}, {"pp": 2, **WIDE}),
+    ({"model": "gpt-oss-20b", "model.layers": 4}, {"ep": 8, "etp": 1, **WIDE}),
+    ({"model": "glm-4.5-air", "model.layers": 5}, {"pp": 2, "ep": 4, "recompute": "full", **WIDE}),
+]
+BY_HAND = [({"model": "llama-3.1-8b"} | overrides, plan) for overrides, plan in BY_HAND]
+
+
+def first_rank(plan, stage):
+    inner = plan.order[: plan.order.index("pp")]
+    return stage * prod(getattr(plan, dimension) for dimension in inner)
+
+
+def left_out_by_the_tool(job, plan, stage):
+    """See its notes; and without Transformer Engine, it splits the latent down-projections."""
+    model = job.model
+    down = model.hidden * (model.kv_rank + model.rope_dim + model.q_rank) if model.kv_rank else 0
+    layers = sum(plan.stage_layers[stage :: plan.pp])
+    return layers * (down - down // plan.tp) + model.positions * model.hidden * (stage == 0)
+
+
+def compare(cases, shared_data):
+    if not (megatron := os.environ.get("MEGATRON_PATH")):
+        pytest.skip("MEGATRON_PATH does not name a folder with megatron-core 0.21.0 unpacked")
+    asked, expected = [], []
+    for job, plan in cases:
+        line = export_plan(job, plan, "megatron").data | {"world": job.cluster.devices}
+        line["with_te"] = job.training.precision == "fp8" and job.model.experts > 0
+        # The tool builds no multi-token-prediction layers, and shards nothing by zero.
+        built = replace(job, model=job.model.model_copy(update={"mtp_layers": 0}))
+        priced = estimate(built, replace(plan, zero=0))
+        ends = list(accumulate(plan.stage_layers))
+        chunks = [list(range(end - n, end)) for n, end in zip(plan.stage_layers, ends, strict=True)]
+        for number, stage in enumerate(priced.stages):
+            asked.append(line | {"rank": first_rank(plan, number)})
+            answer = {
+                "accepted": True,
+                "parameters": stage.parameters - left_out_by_the_tool(job, plan, number),
+                "layers": chunks[number :: plan.pp],
+                "padded_vocab": priced.padded_vocab,
+            }
+            expected.append((f"{job.model.name} {plan.name} stage {number}", answer))
+    tool = shared_data.parent / "tools" / "megatron_check.py"
+    result = subprocess.run(
+        [sys.executable, "-P", Path(__file__).with_name("megatron_driver.py"), tool],
+        input="\n".join(map(json.dumps, asked)),
+        capture_output=True,
+        text=True,
+        env=os.environ | {"PYTHONPATH": str(Path(megatron).resolve())},
+        timeout=600,
+    )
+    assert result.returncode == 0, result.stderr[-2000:]
+    answers = zip(expected, map(json.loads, result.stdout.splitlines()), strict=True)
+    wrong = [f"{name}: {ours} but {theirs}" for (name, ours), theirs in answers if ours != theirs]
+    assert not wrong, "\n".join(wrong)
+
+
+def test_the_top_five_plans_of_every_example(shared_data):
+    jobs = [load_job(name) for name in presets.names("examples")]
+    jobs = [job for job in jobs if job.framework.name == "megatron"]
+    cases = [(job, found.plan) for job in jobs for found in search(job, 5, Progress()).plans]
+    assert len(cases) == 5 * len(jobs) >= 20
+    compare(cases, shared_data)
+
+
+def test_uneven_stages_and_every_kind_of_setting(shared_data):
+    compare([planned(o | {"cluster.nodes": 2}, **plan) for o, plan in BY_HAND], shared_data)

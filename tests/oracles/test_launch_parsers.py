@@ -1,0 +1,240 @@
+"""torchtitan's, DeepSpeed's and accelerate's own parsers read back the plan that was exported."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from jobs import planned
+from shardwright.formats.export import export_plan
+from shardwright.formats.export.torchtitan_models import flavors
+from shardwright.model.counts import parameters
+from shardwright.model.decoder import build_graph
+
+QWEN = {"model": "qwen3-30b-a3b"}
+UNEVEN = {"pp": 2, "vpp": 2, "stage_layers": [7, 9, 10, 6]}
+SCHEDULES = {"1F1B": "1f1b", "Interleaved1F1B": "interleaved", "GPipe": "gpipe"}
+SCHEDULES |= {"InterleavedZeroBubble": "zero_bubble", "DualPipeV": "dualpipev"}
+TITAN = [
+    ({}, {}),
+    ({}, {"zero": 3, "tp": 2, "sp": True, "op": 4, "micro_batch": 2, "recompute": "full"}),
+    ({}, {"zero": 3, "micro_batch": 2, **UNEVEN}),
+    ({}, {"zero": 3, "schedule": "zero_bubble", **UNEVEN}),
+    ({}, {"zero": 3, "schedule": "dualpipev", **UNEVEN}),
+    ({}, {"zero": 3, "pp": 4, "schedule": "gpipe", "reshard_after_forward": True}),
+    ({}, {"zero": 3, "cp": 2, "op": 4, "cp_algo": "all_gather", "recompute": "selective"}),
+    ({"training.offload": True, "training.fused_loss": True}, {"zero": 3}),
+    ({"training.precision": "fp32"}, {"zero": 3, "reshard_after_forward": False}),
+    (QWEN, {"zero": 3, "ep": 8, "tp": 2, "sp": True, "pp": 2}),
+]
+
+
+def read_back(form, variable, folder, cases, framework, name="plan"):
+    """By case: the job, its plan, and what the parser made of the export."""
+    paths = [os.environ.get(key) for key in variable.split()]
+    if not all(paths):
+        pytest.skip(f"{variable} must name where the framework is unpacked; see docs/export.md")
+    target = {"transformers": "accelerate"}.get(framework, framework)
+    suffix = {"python": ".py", "toml": ".toml", "deepspeed": ".json", "accelerate": ".yaml"}[form]
+    jobs, files = [], []
+    for number, (overrides, section) in enumerate(cases):
+        base = {"training.framework": framework, "cluster.nodes": 2}
+        jobs.append(planned(base | overrides, **section))
+        exported = export_plan(*jobs[-1], target, form if target == "torchtitan" else None)
+        files.append(
+            folder / f"{overrides.get('model.name', name)}{number}_dp{jobs[-1][1].dp}{suffix}"
+        )
+        files[-1].write_text(exported.text)
+    path = os.pathsep.join(str(Path(path).resolve()) for path in paths)
+    result = subprocess.run(
+        [sys.executable, "-P", Path(__file__).with_name("launch_driver.py"), form, *files],
+        capture_output=True,
+        text=True,
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": path, "DS_ACCELERATOR": "cpu"},
+        timeout=300,
+    )
+    assert result.returncode == 0, result.stderr[-3000:]
+    answers = json.loads(result.stdout.splitlines()[-1])
+    return [(*job, answer) for job, answer in zip(jobs, answers, strict=True)]
+
+
+def assert_degrees(job, plan, read, modules, head):
+    degrees, training = read["parallelism"], read["training"]
+    shard = degrees["data_parallel_shard_degree"]
+    assert degrees["data_parallel_replicate_degree"] * shard == plan.dp
+    assert shard * plan.cp == (plan.op if plan.zero else 1)
+    for ours, theirs in ("tp", "tensor"), ("cp", "context"), ("pp", "pipeline"), ("ep", "expert"):
+        assert degrees[f"{theirs}_parallel_degree"] == getattr(plan, ours)
+    if plan.zero:
+        reshards = {"always": True, "never": False}[degrees["fsdp_reshard_after_forward"]]
+        assert reshards == plan.reshard_after_forward
+    if plan.pp > 1:
+        assert SCHEDULES[degrees["pipeline_parallel_schedule"]] == plan.schedule
+        chunks, layers = degrees[modules], [f"layers.{n}" for n in range(job.model.layers)]
+        assert [m for chunk in chunks for m in chunk] == ["tok_embeddings", *layers, "norm", head]
+        assert tuple(len(set(chunk) & set(layers)) for chunk in chunks) == plan.stage_layers
+    assert training["enable_cpu_offload"] == job.training.offload
+    assert (training["mixed_precision_param"] == "float32") == (job.training.precision == "fp32")
+
+
+@pytest.fixture(scope="module")
+def titan(tmp_path_factory):
+    lora = {"rank": 4, "targets": ["q", "k", "v", "down"]}
+    cases = [
+        *TITAN,
+        ({}, {"zero": 3, "tp": 2, "cp": 4, "cp_algo": "ulysses"}),
+        ({"model": "gpt-oss-20b"}, {"zero": 3, "ep": 8, "cp": 2, "cp_algo": "all_gather"}),
+        ({"model": "deepseek-v2-lite"}, {"zero": 3, "ep": 8, "cp": 2, "cp_algo": "ulysses"}),
+        ({"model": "deepseek-v2-lite", "model.mtp_layers": 1}, {"zero": 3}),
+        ({"training.lora": lora, "training.optimizer": "adam_bf16"}, {"zero": 3}),
+        ({"training.grad_dtype": "bf16", "training.sync_each_batch": False}, {"zero": 3}),
+    ]
+    for flavor in flavors():
+        shape = flavor.model.model_dump(exclude_unset=True)
+        cases.append(({"model": shape, "model.name": "counted", "model.mtp_layers": 0}, {}))
+    folder = tmp_path_factory.mktemp("titan")
+    return read_back("python", "TORCHTITAN_PATH PARSERS_PATH", folder, cases, "torchtitan")
+
+
+def test_torchtitan_reads_the_python_form(titan):
+    for job, plan, read in titan:
+        assert_degrees(job, plan, read, "pipeline_parallel_module_fqns_per_model_part", "lm_head")
+        degrees, training, seq = read["parallelism"], read["training"], job.training.seq
+        assert training["max_context_length"] == seq
+        assert training["num_tokens_per_microbatch_per_dp_rank"] == plan.micro_batch * seq
+        assert training["num_tokens_per_train_step"] == plan.global_batch * seq
+        assert degrees["num_pp_microbatches"] == (plan.micro_batches if plan.pp > 1 else 1)
+        assert degrees["enable_sequence_parallel"] == plan.sp
+        assert degrees["fsdp_defer_gradient_reduction"] == job.defers_reduction
+        assert (training["mixed_precision_reduce"] == "float32") == (job.gradient_bytes == 4)
+        assert (
+            read["remat"]
+            == {
+                "none": None,
+                "selective": ["ActivationRematConfig", ["*inner_attention"]],
+                "full": ["FullActivationRematConfig", []],
+            }[plan.recompute]
+        )
+        for algo, prefix in ("all_gather", "AllGatherKV"), ("ulysses", "Ulysses"):
+            used = any(kernel.startswith(prefix) for kernel in read["attention"])
+            assert used == (plan.cp > 1 and plan.cp_algo == algo)
+        assert ("Chunked" in read["loss"]) == job.fused_loss
+        assert (read["moments"] == "bfloat16") == (job.training.optimizer == "adam_bf16")
+        linears = read["linears"]
+        adapted = {name.rpartition(".")[2] for name in linears if "LoRA" in linears[name]}
+        assert adapted == ({"wqkv", "w2"} if job.training.lora else set())
+
+
+def test_each_flavor_has_the_parameters_that_were_priced(titan):
+    counted = [(job, read) for job, _, read in titan if "parameters" in read]
+    assert len(counted) == len(flavors())
+    assert [r["parameters"] for _, r in counted] == [
+        parameters(build_graph(job.model)).total for job, _ in counted
+    ]
+    for _, read in counted:
+        assert {"tok_embeddings", "layers.0", "norm", "lm_head"} <= set(read["modules"])
+
+
+def test_torchtitan_reads_the_toml_form(tmp_path):
+    cases = [*TITAN, ({"training.precision": "fp8"} | QWEN, {"zero": 3})]
+    variables = "TORCHTITAN_TOML_PATH PARSERS_PATH"
+    for job, plan, read in read_back("toml", variables, tmp_path, cases, "torchtitan"):
+        assert_degrees(job, plan, read, "module_fqns_per_model_part", "output")
+        training, local = read["training"], read["training"]["local_batch_size"]
+        assert training["seq_len"] == job.training.seq
+        assert training["global_batch_size"] == plan.global_batch
+        if plan.pp > 1:
+            assert local == plan.micro_batch * plan.micro_batches
+            local = read["parallelism"]["pipeline_parallel_microbatch_size"]
+        assert local == plan.micro_batch
+        assert read["activation_checkpoint"]["mode"] == plan.recompute
+        assert read["compile"]["enable"] == job.fused_loss
+        assert bool(read["model"]["converters"]) == (job.training.precision == "fp8")
+        named = ("qwen3", "30B-A3B") if job.model.experts else ("llama3", "8B")
+        assert (read["model"]["name"], read["model"]["flavor"]) == named
+
+
+def test_deepspeed_reads_the_json(tmp_path):
+    cases = [
+        ({"training.precision": "fp32"}, {}),
+        ({"training.precision": "fp16", "training.overlap": True}, {"zero": 2, "micro_batch": 2}),
+        ({"training.offload": True, "training.optimizer": "lion"}, {"zero": 3}),
+        ({"training.grad_dtype": "fp32"}, {"zero": 3, "reshard_after_forward": False}),
+        ({}, {"zero": 1, "tp": 2, "pp": 4, "recompute": "full"}),
+        ({}, {"zero": 3, "cp": 4, "cp_algo": "ulysses"}),
+        (QWEN, {"zero": 2, "ep": 8}),
+    ]
+    variables = "DEEPSPEED_PATH PARSERS_PATH"
+    for job, plan, read in read_back("deepspeed", variables, tmp_path, cases, "deepspeed"):
+        keys = (
+            "dp",
+            "tp",
+            "pp",
+            "cp",
+            "ep",
+            "zero",
+            "global_batch",
+            "micro_batch",
+            "micro_batches",
+        )
+        assert read == {key: getattr(plan, key) for key in keys} | {
+            "interval": int(plan.recompute == "full"),
+            "reshards": plan.reshard_after_forward,
+            "overlap": job.overlap,
+            "offload": job.training.offload,
+            "precision": job.training.precision.replace("fp32", ""),
+            "grad_dtype": job.training.grad_dtype,
+            "optimizer": job.training.optimizer.replace("adam", "adamw"),
+        }
+
+
+def test_accelerate_reads_the_yaml(tmp_path, monkeypatch):
+    pytest.importorskip("accelerate")
+    monkeypatch.setenv("NOTHING_UNPACKED", str(tmp_path))
+    one_node = {"cluster.nodes": 1}
+    cases = [
+        ({"training.precision": "fp32"}, {}),
+        ({"training.precision": "fp8"}, {"zero": 3, "recompute": "full"}),
+        ({"training.offload": True}, {"zero": 3, "op": 4, "reshard_after_forward": False}),
+        ({}, {"zero": 3, "tp": 2}),
+        ({}, {"zero": 3, "cp": 2, "op": 4}),
+        ({}, {"zero": 3, "cp": 2, "cp_algo": "all_gather"}),
+        ({"training.offload": True}, {"zero": 2, "micro_batch": 2}),
+        ({}, {"zero": 3, "cp": 4, "cp_algo": "ulysses"}),
+    ]
+    cases = [(one_node | overrides, section) for overrides, section in cases]
+    for job, plan, env in read_back(
+        "accelerate", "NOTHING_UNPACKED", tmp_path, cases, "transformers"
+    ):
+        sizes = ("DP_REPLICATE", "DP_SHARD", "TP", "CP", "SP")
+        copies, shard, tp, cp, ulysses = (
+            int(env.get(f"PARALLELISM_CONFIG_{s}_SIZE", 1)) for s in sizes
+        )
+        spelt_out = "ACCELERATE_USE_PARALLELISM_CONFIG" in env
+        assert env["world"] == job.cluster.devices
+        assert (copies * shard if spelt_out else env["world"]) == plan.dp
+        assert (tp, cp * ulysses, ulysses > 1) == (plan.tp, plan.cp, plan.cp_algo == "ulysses")
+        assert env["ACCELERATE_MIXED_PRECISION"] == job.training.precision.replace("fp32", "no")
+        if cp > 1:
+            ring = env["PARALLELISM_CONFIG_CP_COMM_STRATEGY"] == "alltoall"
+            assert ring == (plan.cp_algo == "ring")
+        if "ACCELERATE_USE_FSDP" in env:
+            assert (plan.zero, env["FSDP_VERSION"]) == (3, "2")
+            assert (shard * cp if spelt_out else env["world"]) == plan.op
+            assert json.loads(env["FSDP_RESHARD_AFTER_FORWARD"]) == plan.reshard_after_forward
+            assert json.loads(env["FSDP_ACTIVATION_CHECKPOINTING"]) == (plan.recompute == "full")
+            assert (
+                json.loads(env["FSDP_OFFLOAD_parameters(build_graph(job.model)).total"])
+                == job.training.offload
+            )
+        elif plan.zero:
+            assert int(env["ACCELERATE_DEEPSPEED_ZERO_STAGE"]) == plan.zero
+            assert int(env["ACCELERATE_GRADIENT_ACCUMULATION_STEPS"]) == plan.micro_batches
+            on_host = env["ACCELERATE_DEEPSPEED_OFFLOAD_OPTIMIZER_DEVICE"] == "cpu"
+            assert on_host == job.training.offload
+        else:
+            assert "ACCELERATE_USE_DEEPSPEED" not in env
