@@ -108,6 +108,7 @@ class User(Workbench):
     def names(self, file):
         for dialog in ("getOpenFileName", "getSaveFileName"):
             self._monkeypatch.setattr(QFileDialog, dialog, lambda *_: (str(file or ""), ""))
+        self._monkeypatch.setattr(QFileDialog, "getOpenFileNames", lambda *_: ([str(file)], ""))
 
     def command(self, name, file=None):
         """Use a menu, and name `file` in the dialog that it opens."""

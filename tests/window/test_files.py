@@ -6,8 +6,6 @@ from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QMessageBox
 
 from shardwright.formats.job_file import load_job
-from shardwright.formats.launch import Imported
-from shardwright_app.window.state import importing
 
 Answer = QMessageBox.StandardButton
 
@@ -76,21 +74,6 @@ def test_a_failed_save_leaves_the_job_modified(user, tmp_path):
     user.command("Save as…", tmp_path / "absent" / "job.yaml")
     assert "cannot be written" in user.notices.message.text()
     assert user.frame.isWindowModified()
-
-
-def test_a_launch_script_opens_as_a_new_job_that_asks_for_the_rest(user, tmp_path, monkeypatch):
-    script = tmp_path / "train.sh"
-    script.write_text("#!/bin/bash\ntorchrun pretrain_gpt.py --num-layers 16\n")
-    job = {"model": "llama-3.2-1b", "training": {"seq": 512, "global_batch": 8}}
-    found = Imported(job, "Megatron script", missing=("cluster.device",))
-    monkeypatch.setattr(importing, "import_launch", lambda path, **_: found)
-    user.command("Open…", script)
-    assert "Fill in: cluster.device" in user.notices.message.text()
-    assert "cluster.device" in user.form_errors()[0]
-    user.choose("cluster.device", "h100")
-    user.command("Save", tmp_path / "job.yaml")
-    assert load_job(tmp_path / "job.yaml").training.seq == 512
-    assert script.read_text().startswith("#!/bin/bash")
 
 
 def test_an_example_is_saved_elsewhere(user, tmp_path):

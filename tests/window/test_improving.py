@@ -3,9 +3,8 @@
 import pytest
 
 TOO_LARGE = {
-    "model": "llama-3.1-8b",
-    "training.seq": 8192,
-    "plan": {"tp": 1, "micro_batch": 4, "zero": 1},
+    "training.seq": 32768,
+    "plan": {"tp": 1, "micro_batch": 2, "zero": 1},
 }
 
 

@@ -33,3 +33,21 @@ def test_measured_runs_are_estimated_fitted_and_used(user, tmp_path):
     (tmp_path / "elsewhere").mkdir()
     user.command("Save as…", tmp_path / "elsewhere" / "job.yaml")
     assert load_job(tmp_path / "elsewhere" / "job.yaml").calibration.runs == 1
+
+
+def test_a_training_log_calibrates_the_plan_that_was_picked(user, tmp_path):
+    user.pick(2)
+    user.settle()
+    slower_s = user.session.subject.sharded.estimate.step_s * 1.25
+    log = tmp_path / "train.log"
+    log.write_text(
+        f" iteration 2/ 9 | elapsed time per iteration (ms): {slower_s * 1e3:.1f} |\n" * 5
+    )
+    tool = user.tool("Runs and calibration…")
+    user.names(log)
+    user.click(tool.open_training)
+    user.settle()
+    assert "-20.0%" in as_text(tool.estimates), tool.message.text()
+    user.click(tool.fit)
+    user.settle()
+    assert "step time\t1\t20.0%" in as_text(tool.errors)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import TypeAlias
@@ -10,9 +11,10 @@ from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
 from shardwright.core.units import format_time
 from shardwright.formats.job_file import resolve
+from shardwright.formats.launch import runs_from_log
 from shardwright.formats.nccl import read_nccl_log
 from shardwright.formats.runs import Base, EstimatedRow, estimate_rows, measured_runs
-from shardwright.formats.tables import read_table
+from shardwright.formats.tables import Row, read_table
 from shardwright.planning.calibration import calibrate
 from shardwright.spec.calibration import Calibration
 from shardwright.spec.constants import Constants
@@ -31,6 +33,18 @@ _MEASURES = {
 
 
 @dataclass(frozen=True)
+class Source:
+    """A table of runs, or training logs."""
+
+    paths: tuple[Path, ...]
+    logged: bool = False
+
+    def rows(self, base: Base) -> list[Row]:
+        read = partial(runs_from_log, base=base) if self.logged else read_table
+        return [row for path in self.paths for row in read(path)]
+
+
+@dataclass(frozen=True)
 class Estimated:
     cells: Cells
     summary: str
@@ -45,8 +59,8 @@ class Fitted:
     summary: str
 
 
-def estimated(table: Path, base: Base, progress: Progress) -> Estimated:
-    results = estimate_rows(read_table(table), base, progress)
+def estimated(source: Source, base: Base, progress: Progress) -> Estimated:
+    results = estimate_rows(source.rows(base), base, progress)
     heading = ("id", "step", "measured", "error", "MFU", "memory", "verdict", "plan")
     summary = counted(len(results), "row")
     if refused := sum(result.estimate is None for result in results):
@@ -56,10 +70,10 @@ def estimated(table: Path, base: Base, progress: Progress) -> Estimated:
     return Estimated((heading, *map(_cells, results)), f"{summary}.")
 
 
-def fitted(table: Path | None, logs: Sequence[Path], base: Base, progress: Progress) -> Fitted:
-    runs, left_out = measured_runs(read_table(table) if table else [], base, progress)
-    if table and not runs:
-        raise InputError(f"{table.name}: {left_out[0] if left_out else 'has no rows'}")
+def fitted(source: Source, logs: Sequence[Path], base: Base, progress: Progress) -> Fitted:
+    runs, left_out = measured_runs(source.rows(base), base, progress)
+    if source.paths and not runs:
+        raise InputError(f"{source.paths[0].name}: {left_out[0] if left_out else 'has no rows'}")
     job = None if runs else resolve(with_overrides(base.document, base.overrides), base.folder)
     result = calibrate(runs, [read_nccl_log(path) for path in logs], job, progress)
     errors = [
@@ -75,7 +89,7 @@ def fitted(table: Path | None, logs: Sequence[Path], base: Base, progress: Progr
         for name, factor in result.calibration.factors.items()
     ]
     warnings = [*result.warnings, *left_out]
-    summary = f"Fitted to {counted(len(runs), 'run')} and {counted(len(logs), 'log')}."
+    summary = f"Fitted to {counted(len(runs), 'run')} and {counted(len(logs), 'nccl-tests log')}."
     return Fitted(
         result.calibration,
         (("median error of", "count", "before", "after", "left one out"), *errors),

@@ -1,4 +1,4 @@
-"""Estimate a table of runs, and calibrate from it and from nccl-tests logs."""
+"""Estimate a table of runs or training logs, and calibrate from them and from nccl-tests logs."""
 
 from dataclasses import replace
 from functools import partial
@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QCheckBox, QFileDialog, QTabWidget
 
 from shardwright.formats.runs import Base, save_calibration
 from shardwright_app.window.state import runs
+from shardwright_app.window.state.document import without
 from shardwright_app.window.state.notices import Notice
 from shardwright_app.window.tools.tool import Tool
 from shardwright_app.window.widgets.common import button, label, tooltip
@@ -15,7 +16,8 @@ from shardwright_app.window.widgets.tables import TextTable
 
 _GUIDE = (
     "A table is a CSV with a run in each row. Its columns are a job's keys, such as plan.tp, and "
-    "what you measured, such as measured.step_s. One run is enough to calibrate."
+    "what you measured, such as measured.step_s. A training log gives its step times and "
+    "memory; what it does not say is taken from the open job. One run is enough to calibrate."
 )
 
 
@@ -23,9 +25,10 @@ class Runs(Tool):
     title = "Runs and calibration"
 
     def build(self) -> None:
-        self._table: Path | None = None
+        self._source = runs.Source(())
         self._logs: tuple[Path, ...] = ()
         self.open_table = button("Open a &table…", self._choose_table, keyed=True)
+        self.open_training = button("Open t&raining logs…", self._choose_training, keyed=True)
         self.open_logs = button("Open nccl-tests &logs…", self._choose_logs, keyed=True)
         self.named = label(wraps=True)
         self.from_job = QCheckBox("Rows start from the open job")
@@ -40,14 +43,15 @@ class Runs(Tool):
         self.fit = button("&Calibrate", self._calibrate, keyed=True)
         self.use = button("&Save and use…", self._use, keyed=True)
         self.body.addWidget(label(_GUIDE, wraps=True))
-        self.add_row(self.open_table, self.open_logs, self.named, self.from_job, growing=self.named)
+        opening = (self.open_table, self.open_training, self.open_logs)
+        self.add_row(*opening, self.named, self.from_job, growing=self.named)
         self.body.addWidget(self.tabs, 1)
         self.add_row(self.message, self.fit, self.use, growing=self.message)
         self.inquiry.progressed.connect(self.refresh)
 
     def display(self) -> None:
         answer, activity = self.inquiry.answer, self.inquiry.activity
-        sources = [path.name for path in (self._table, *self._logs) if path]
+        sources = [path.name for path in (*self._source.paths, *self._logs)]
         self.named.setText(", ".join(sources))
         fitted = answer if isinstance(answer, runs.Fitted) else None
         if isinstance(answer, runs.Estimated):
@@ -66,17 +70,22 @@ class Runs(Tool):
 
     def _base(self) -> Base:
         now = self.session.document.now
-        if self.from_job.isChecked() or self._table is None:
-            # Rows that name no plan are not runs of the one that happens to be picked.
-            data = {
-                key: value for key, value in now.data.items() if key != "plan" or not now.picked
-            }
+        if self.from_job.isChecked() or not self._source.paths:
+            # A table's rows that name no plan are not runs of the one that happens to be picked.
+            unplanned = now.picked and not self._source.logged
+            data = without(now.data, "plan") if unplanned else now.data
             return Base(data, now.origin.parent, {})
-        return Base({}, self._table.parent, {})
+        return Base({}, self._source.paths[0].parent, {})
 
     def _choose_table(self) -> None:
         if name := self.files.ask_for("Open a table", "Tables (*.csv *.tsv);;All files (*)"):
-            self._table = Path(name)
+            self._source = runs.Source((Path(name),))
+            self._estimate()
+
+    def _choose_training(self) -> None:
+        names, _ = QFileDialog.getOpenFileNames(self, "Open training logs")
+        if names:
+            self._source = runs.Source(tuple(map(Path, names)), logged=True)
             self._estimate()
 
     def _choose_logs(self) -> None:
@@ -86,15 +95,15 @@ class Runs(Tool):
             self._calibrate()
 
     def _estimate(self) -> None:
-        if self._table:
+        if self._source.paths:
             self.estimates.fill(())
             self.tabs.setCurrentWidget(self.estimates)
-            self.inquiry.ask(object(), partial(runs.estimated, self._table, self._base()))
+            self.inquiry.ask(object(), partial(runs.estimated, self._source, self._base()))
 
     def _calibrate(self) -> None:
         base = replace(self._base(), overrides={"calibration": None})
         self.tabs.setCurrentWidget(self.errors)
-        self.inquiry.ask(object(), partial(runs.fitted, self._table, self._logs, base))
+        self.inquiry.ask(object(), partial(runs.fitted, self._source, self._logs, base))
 
     def _use(self) -> None:
         write = partial(save_calibration, self.inquiry.answer.calibration)

@@ -1,0 +1,64 @@
+"""Starting from a launch script."""
+
+import pytest
+from PySide6.QtCore import Qt
+
+from shardwright.formats.job_file import load_job
+from shardwright_app.window.tools.importer import Importer
+from shardwright_app.window.widgets.tables import as_text
+
+SCRIPT = """\
+#!/bin/bash
+torchrun --nnodes 1 --nproc_per_node 8 pretrain_gpt.py --bf16 --lr 3e-4 --odd-kernel \\
+  --num-layers ${1:-8} --hidden-size 1024 --num-attention-heads 16 --seq-length 512 \\
+  --tensor-model-parallel-size ${TP:-2} --micro-batch-size 1 --global-batch-size 8
+"""
+
+
+@pytest.fixture
+def script(tmp_path):
+    path = tmp_path / "train.sh"
+    path.write_text(SCRIPT)
+    return path
+
+
+def test_a_script_opens_as_a_new_job_that_asks_for_the_rest_on_its_fields(user, script, tmp_path):
+    user.command("Open…", script)
+    asked = " ".join(user.form_errors())
+    assert "cluster.device" in asked
+    assert "model.vocab" in asked
+    user.choose("cluster.device", "h100")
+    assert ["model.vocab" in error for error in user.form_errors()] == [True]
+    user.type("model.vocab", "32000")
+    user.settle()
+    assert not user.form_errors()
+    assert user.session.plan.tp == 2
+    user.command("Save", tmp_path / "job.yaml")
+    assert load_job(tmp_path / "job.yaml").training.seq == 512
+    assert script.read_text() == SCRIPT
+
+
+def test_each_settings_fate_is_listed_and_arguments_can_be_given(user, script):
+    user.command("Open…", script)
+    user.click(user.notices.settings)
+    tool = user.commands.tools[Importer]
+    rows = [line.split("\t") for line in as_text(tool.settings).splitlines()]
+    for fate, word in (("ignored", "--lr"), ("not modelled", "--odd"), ("missing", "model.vocab")):
+        assert any(row[0] == fate and word in row[1] for row in rows), rows
+
+    user.qtbot.keyClicks(tool.words, "TP=4 '12")
+    user.click(tool.again)
+    assert "left open" in tool.message.text()
+    user.qtbot.keyClicks(tool.words, "'")
+    user.qtbot.keyClick(tool.words, Qt.Key.Key_Return)
+    assert (user.text("plan.tp"), user.text("model.layers")) == ("4", "12")
+
+
+def test_a_script_that_is_beyond_us_changes_nothing(user, tmp_path):
+    before = user.session.document
+    (tmp_path / "odd.sh").write_text("#!/bin/bash\necho nothing is launched\n")
+    tool = user.tool("Import a launch script…")
+    user.names(tmp_path / "odd.sh")
+    user.click(tool.choose)
+    assert "odd.sh" in tool.message.text()
+    assert user.session.document is before
