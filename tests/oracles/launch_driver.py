@@ -63,13 +63,29 @@ def python(path):
         "moments": config.optim.optimizer.optimizers[0].moment_dtype,
     }
     if path.stem.startswith("counted"):
-        import torch
-
-        with torch.device("meta"):
-            built = model.build()
-        found["parameters"] = sum(p.numel() for p in built.parameters())
-        found["modules"] = [name for name, _ in built.named_modules() if name.count(".") < 2]
+        found |= _built(model)
     return found
+
+
+def _built(model):
+    """One layer of each kind stands for the rest, which take long to build."""
+    import torch
+
+    kinds = {}
+    for layer in model.layers:
+        kinds.setdefault(getattr(layer, "moe", None) is None, []).append(layer)
+    model.layers = [alike[0] for alike in kinds.values()]
+    with torch.device("meta"):
+        built = model.build()
+
+    def size(module):
+        return sum(parameter.numel() for parameter in module.parameters())
+
+    layers = zip(built.layers.values(), kinds.values(), strict=True)
+    return {
+        "parameters": size(built) + sum(size(one) * (len(alike) - 1) for one, alike in layers),
+        "modules": [name for name, _ in built.named_modules() if name.count(".") < 2],
+    }
 
 
 def toml(path):

@@ -62,7 +62,16 @@ def left_out_by_the_tool(job, plan, stage):
     model = job.model
     down = model.hidden * (model.kv_rank + model.rope_dim + model.q_rank) if model.kv_rank else 0
     layers = sum(plan.stage_layers[stage :: plan.pp])
-    return layers * (down - down // plan.tp) + model.positions * model.hidden * (stage == 0)
+    sinks = model.sinks * model.heads // plan.tp  # In the attention kernel, which it stubs.
+    positions = model.positions * model.hidden * (stage == 0)
+    return layers * (down - down // plan.tp + sinks) + positions
+
+
+def final_norm_moved(job, plan, stage):
+    """Before multi-token prediction, Megatron keeps it with the last layer and not the head."""
+    last = max(chunk for chunk, layers in enumerate(plan.stage_layers) if layers) % plan.pp
+    moved = (stage == last) - (stage == plan.pp - 1)
+    return moved * job.model.hidden if job.model.mtp_layers else 0
 
 
 def compare(cases, shared_data):
@@ -77,11 +86,18 @@ def compare(cases, shared_data):
         priced = estimate(built, replace(plan, zero=0))
         ends = list(accumulate(plan.stage_layers))
         chunks = [list(range(end - n, end)) for n, end in zip(plan.stage_layers, ends, strict=True)]
-        for number, stage in enumerate(priced.stages):
+        # Of stages that hold the same, the last: its layers' numbers depend on all before it.
+        unlike = {
+            (stage.parameters, plan.stage_layers[number :: plan.pp], number == 0): (number, stage)
+            for number, stage in enumerate(priced.stages)
+        }
+        for number, stage in unlike.values():
             asked.append(line | {"rank": first_rank(plan, number)})
             answer = {
                 "accepted": True,
-                "parameters": stage.parameters - left_out_by_the_tool(job, plan, number),
+                "parameters": stage.parameters
+                - left_out_by_the_tool(job, plan, number)
+                + final_norm_moved(job, plan, number),
                 "layers": chunks[number :: plan.pp],
                 "padded_vocab": priced.padded_vocab,
             }

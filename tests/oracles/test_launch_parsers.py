@@ -227,10 +227,7 @@ def test_accelerate_reads_the_yaml(tmp_path, monkeypatch):
             assert (shard * cp if spelt_out else env["world"]) == plan.op
             assert json.loads(env["FSDP_RESHARD_AFTER_FORWARD"]) == plan.reshard_after_forward
             assert json.loads(env["FSDP_ACTIVATION_CHECKPOINTING"]) == (plan.recompute == "full")
-            assert (
-                json.loads(env["FSDP_OFFLOAD_parameters(build_graph(job.model)).total"])
-                == job.training.offload
-            )
+            assert json.loads(env["FSDP_OFFLOAD_PARAMS"]) == job.training.offload
         elif plan.zero:
             assert int(env["ACCELERATE_DEEPSPEED_ZERO_STAGE"]) == plan.zero
             assert int(env["ACCELERATE_GRADIENT_ACCUMULATION_STEPS"]) == plan.micro_batches
