@@ -23,7 +23,12 @@ class FlagChange:
 
 def flag_diff(advice: Advice, change: Change) -> tuple[FlagChange, ...] | None:
     """None where the framework has no launch target, or that cannot express one of the plans."""
-    old = launch_settings(advice.job, advice.checked.plan)
+    try:
+        old = launch_settings(advice.job, advice.checked.plan)
+    except KeyError:
+        if advice.checked.valid:
+            raise
+        return None  # An invalid plan may name what its framework has no word for.
     new = launch_settings(change.job, change.estimate.plan)
     if old is None or new is None:
         return None

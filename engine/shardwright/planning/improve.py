@@ -124,7 +124,7 @@ def improve(
     if whole and (not helps(whole) or any(whole.estimate is p.estimate for p in chosen)):
         whole = None
     # Where small changes leave little choice, a large one is listed among them.
-    if whole and len(chosen) < (1 if current and current.verdict == "fits" else _ENOUGH):
+    if whole and len(chosen) < (_ENOUGH if current and current.verdict != "fits" else 1):
         chosen, whole = [*chosen, whole], None
     chosen = sorted(chosen, key=_merit)[:top]
     if whole and not _beats(whole, chosen):
@@ -202,7 +202,8 @@ def _gains(walk: Walk, start: Point) -> list[Point]:
 def _from_repairs(walk: Walk, repairs: Sequence[Point]) -> list[Point]:
     found = list(repairs)
     if sum(map(_fits, repairs)) < _ENOUGH:
-        for repair in [point for point in _lightest(repairs) if not _fits(point)][:2]:
+        short = sorted((point for point in repairs if not _fits(point)), key=lambda p: p.load)
+        for repair in short[:2]:
             found += _remedies(walk, repair, _MOST_KINDS - 1)
     return found
 
