@@ -113,3 +113,17 @@ def test_offloaded_state_must_fit_the_host():
 
 def test_what_is_left_out_is_said():
     assert any("vision" in c for c in priced({"model.left_out": ["a vision tower"]}).caveats)
+
+
+def test_an_unknown_stack_is_only_tight_without_room_for_whole_logits():
+    def verdict(overrides):
+        generic = {"training.framework": "generic", "training.seq": 32768}
+        return priced(generic | overrides, tp=8, sp=True, recompute="full").verdict
+
+    assert (verdict({}), verdict({"training.fused_loss": True})) == ("tight", "fits")
+
+
+def test_small_layers_wait_for_the_host():
+    small, large = (priced({"model": "llama-3.2-1b"}, tp=8, micro_batch=size) for size in (1, 32))
+    assert small.time_s["launch_gaps"] > 0.3 * small.step_s
+    assert large.time_s["launch_gaps"] < 0.01 * large.step_s

@@ -154,7 +154,9 @@ class MemoryView(View):
                 ink, amount = theme.ink_on(colours[name]), gib(sizes_gib[name])
                 options: list[Line] = [(Run(t, ink),) for t in (f"{name} {amount}", amount)]
                 write(box.centre[1], options, box.width - 4)
-        fate = verdict(subject.job, stage.allocated_gib, offloaded_gib=0)
+        fate = verdict(
+            subject.job, subject.sharded.estimate.plan, stage.allocated_gib, offloaded_gib=0
+        )
         ink = theme.text if fate == "fits" else theme.verdicts[fate]
         total = Run(gib(stage.reserved_gib), ink, bold=True)
         y = top.y - 9

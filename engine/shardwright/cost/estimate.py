@@ -107,7 +107,7 @@ def from_parts(job: Job, plan: Plan, parts: Floats) -> Estimate:
         days=days,
         device_hours=device_hours,
         cost=price and device_hours and price * device_hours,
-        verdict=memory.verdict(job, allocated_gib, host_gib),
+        verdict=memory.verdict(job, plan, allocated_gib, host_gib),
         allocated_gib=allocated_gib,
         reserved_gib=memory.reserved_gib(job, allocated_gib),
         capacity_gib=job.cluster.memory_gib,

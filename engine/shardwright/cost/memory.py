@@ -15,9 +15,14 @@ from shardwright.cost.parts import Part
 from shardwright.cost.pipeline import Pipeline
 from shardwright.cost.schedules import Order, in_flight
 from shardwright.cost.timeline import Term, kept_terms, recomputed_terms, timeline
+from shardwright.parallel.plans import Plans
 from shardwright.spec.job import Job
+from shardwright.spec.plan import Plan
 
 Verdict: TypeAlias = Literal["fits", "tight", "fails"]
+
+# In 16 bits, then in fp32: a copy, its softmax and its gradient.
+_GATHERED_LOGIT_BYTES = 2 + 3 * 4
 
 ITEMS = (
     "weights",
@@ -181,7 +186,14 @@ def load(job: Job, allocated_gib: Numbers, offloaded_gib: Numbers) -> Numbers:
     return np.maximum(allocated_gib / most, offloaded_gib / job.cluster.host_memory_gib)
 
 
-def verdict(job: Job, allocated_gib: float, offloaded_gib: float) -> Verdict:
+def safe_gib(job: Job, plans: Plan | Plans) -> Numbers:
+    """The first limit, less room for whole fp32 logits where the stack might gather them."""
+    logits = 1.0 * plans.micro_batch * job.training.seq / plans.cp * job.model.vocab
+    doubted = job.framework.may_gather_logits and not job.fused_loss and job.pads_vocab
+    return limits_gib(job)[0] - doubted * _GATHERED_LOGIT_BYTES * logits / GIB
+
+
+def verdict(job: Job, plan: Plan, allocated_gib: float, offloaded_gib: float) -> Verdict:
     if load(job, allocated_gib, offloaded_gib) > 1:
         return "fails"
-    return "fits" if allocated_gib <= limits_gib(job)[0] else "tight"
+    return "fits" if allocated_gib <= safe_gib(job, plan) else "tight"

@@ -42,13 +42,15 @@ class Choices:
 
     def __init__(self, job: Job, shape: Shape, plans: Plans, parts: Floats) -> None:
         self._job, self._shape, self._splits = job, shape, splits_of(job, shape)
-        self._limits = tuple(_MARGIN * GIB * limit for limit in memory.limits_gib(job))
+        limits = tuple(_MARGIN * GIB * limit for limit in memory.limits_gib(job))
         listed = self._splits.listed
         owner, which = np.divmod(np.arange(len(plans) * listed.shape[1]), listed.shape[1])
         layers = listed[:, which]
         if self._splits.dealt is not None:
-            owner, layers = dealt_splits(job, shape, plans, parts, self._limits)
+            owner, layers = dealt_splits(job, shape, plans, parts, limits)
         starts = np.searchsorted(owner, np.arange(len(plans)))
+        safe_gib = memory.safe_gib(job, plans)[owner]
+        self._limits = _MARGIN * GIB * safe_gib, limits[1]
         parts, count = parts[:, :, owner], plans.micro_batches[owner]
 
         pipeline = shape.split(layers, layers)
@@ -70,7 +72,7 @@ class Choices:
         allocated_gib = peaks.stage_bytes(pipeline).max(axis=0) / GIB
         load = memory.load(job, allocated_gib, memory.host_gib(job, pipeline, parts))
 
-        grade = np.where(load > 1, 1 + load, allocated_gib > memory.limits_gib(job)[0])
+        grade = np.where(load > 1, 1 + load, allocated_gib > safe_gib)
         grade = np.where(possible, grade, np.inf)
         least = np.minimum.reduceat(grade, starts)
         kept = np.flatnonzero(grade == least[owner])

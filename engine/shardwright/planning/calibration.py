@@ -43,8 +43,9 @@ SPREADS = {
 _TOGETHER, _TOGETHER_SPREAD = ("matmul_speed", "attention_speed", "elementwise_speed"), 0.15
 
 # Before any run is seen, a calibrated estimate is taken to be this far off, with this weight.
-_PRIOR_ERROR, _PRIOR_RUNS = 0.04, 2.0
-_TAIL = 1.75
+_PRIOR_ERROR, _PRIOR_RUNS = 0.06, 2.0
+# Standard errors that hold 90% of runs, where the error itself is known from only a few.
+_TAIL = 2.0
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,8 @@ def search(job: Job, top: int = 10, progress: Progress | None = None) -> Ranking
     fitting = np.flatnonzero(priced.load <= 1)
     known = fitting[priced.exact[fitting]]
     best = _best(space, priced, known, top)
-    safe = known[priced.allocated_gib[known] <= memory.limits_gib(job)[0]]
+    safe_gib = memory.safe_gib(job, space.placements)[priced.placement[known]]
+    safe = known[priced.allocated_gib[known] <= safe_gib]
     missed = [nearest_miss(priced, progress)] if len(priced.load) and not len(known) else []
     excess = priced.load[priced.load > 1] - 1
     counts = np.histogram(excess, [0, *_EXCESS_BANDS.values()])[0].tolist()

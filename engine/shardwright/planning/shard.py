@@ -50,10 +50,10 @@ class Sharded:
         return tuple(op.name for op in operators if op.differs and op.kind.computes)
 
 
-def memory_limit_gib(job: Job, recipe_gib: float) -> float:
+def memory_limit_gib(job: Job, plan: Plan, recipe_gib: float) -> float:
     """What safely fits; a recipe that is tight may stay as tight as it is."""
-    safe, most = memory.limits_gib(job)
-    return job.sharding.memory_gib or max(safe, min(recipe_gib, most))
+    safe, most = memory.safe_gib(job, plan), memory.limits_gib(job)[1]
+    return job.sharding.memory_gib or float(max(safe, min(recipe_gib, most)))
 
 
 def as_is(job: Job, plan: Plan) -> Sharded:
@@ -82,7 +82,7 @@ class Sharder:
         self.setting = Setting.of(job, plan)
         self.steering: Steering = steering_of(self.setting)
         self.recipe_estimate = estimate(job, plan, self.steering.recipe)
-        self.limit_gib = memory_limit_gib(job, self.recipe_estimate.allocated_gib)
+        self.limit_gib = memory_limit_gib(job, plan, self.recipe_estimate.allocated_gib)
         self._posed: Formulation | None = None
         self._earlier: Formulation | None = None
         if earlier and (_unsteered(earlier.job), earlier.plan) == (_unsteered(job), plan):

@@ -298,9 +298,10 @@ def _variants(job: Job) -> tuple[Variant, ...]:
         chunks = search.vpp.values or tuple(v for v in chunks if v <= job.model.layers or v == 1)
     else:
         chunks = tuple(range(1, max(MAX_VPP, len(search.stage_layers or ())) + 1))
-    # Flash attention keeps no scores, so selective recompute would only cost time.
+    # Flash attention keeps no scores, so recomputing attention alone would only cost time.
+    selects = framework.selects_operators or not job.training.flash
     recomputes = search.recompute or tuple(
-        mode for mode in framework.recompute if mode != "selective" or not job.training.flash
+        mode for mode in framework.recompute if mode != "selective" or selects
     )
     pairs = [(v, s) for v, s in product(chunks, schedules) if takes_chunks(s, v)]
     pairs = pairs or [(vpp, schedules[0]) for vpp in chunks[:1]]  # For a rule to refuse.

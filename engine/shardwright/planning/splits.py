@@ -57,8 +57,8 @@ def held_layers(patterns: Ints, order: Order) -> Floats:
 def splits_of(job: Job, shape: Shape) -> Splits:
     search, framework = job.search, job.framework
     default = search.stage_layers or default_stage_layers(job, shape.pp, shape.vpp, shape.schedule)
-    even_only = "pp.uneven" in (*framework.rules, *framework.unverified)
-    fixed = bool(search.stage_layers or search.stage_recompute or even_only)
+    no_choice = framework.fills_stages or "pp.uneven" in (*framework.rules, *framework.unverified)
+    fixed = bool(search.stage_layers or search.stage_recompute or no_choice)
     partial = framework.partial_recompute
     if shape.recompute == "none" or (partial == "uniform" and shape.recompute != "full"):
         partial = "no"

@@ -47,6 +47,8 @@ class Framework(Section):
     selects_operators: bool = False
     # Its attention kernels are written for the newest devices, as cuDNN's are.
     tuned_attention: bool = False
+    # Its loss is unknown, and may gather the logits over tp.
+    may_gather_logits: bool = False
     # Published runs of it stand behind its constants.
     measured: bool = False
     constants: Constants = Constants()

@@ -11,6 +11,7 @@ rules: [vocab.padded]
 overlap: true
 runs_any_sharding: true
 overlaps_experts: true
+may_gather_logits: true
 measured: true
 constants:
   range_low: 0.88
