@@ -76,6 +76,12 @@ def test_plan_saves_its_best(run, job, tmp_path):
     assert saved["global_batch"] == 64
 
 
+def test_plans_saved_as_a_table_estimate_the_same(run, job, tmp_path):
+    plans = run("plan", job, "--top", "3", "--csv", tmp_path / "plans.csv")["plans"]
+    rows = run("estimate", "--table", tmp_path / "plans.csv")["rows"]
+    assert [row["step_s"] for row in rows] == pytest.approx([plan["step_s"] for plan in plans])
+
+
 @pytest.mark.parametrize("command", ["check", "estimate", "shard", "mesh"])
 def test_an_invalid_plan_is_exit_1_with_a_fix_that_works(run, job, command):
     result = run(command, job, "--set", "plan.pp=3", status=1)

@@ -12,8 +12,9 @@ from shardwright.core.units import format_time
 from shardwright.cost.confidence import RESOLUTION
 from shardwright.cost.estimate import Estimate
 from shardwright.formats.job_file import read_job
+from shardwright.formats.plans_csv import plans_csv
 from shardwright.formats.results import ranking_json
-from shardwright.formats.saving import save_job
+from shardwright.formats.saving import save_job, write_file
 from shardwright.planning.choose import NothingFitsError, with_plan
 from shardwright.planning.complete import brief_section
 from shardwright.planning.search import search
@@ -48,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, metavar="JOB", help="save the job with the best plan chosen"
     )
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="save the plans as a table")
 
 
 def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
@@ -77,6 +79,9 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
     if arguments.output:
         _save(arguments, job, best.plan)
         lines.append(f"Saved the job with plan 1 as {arguments.output}")
+    if arguments.csv:
+        write_file(arguments.csv, plans_csv(job, ranking.plans).encode())
+        lines.append(f"Saved the plans as {arguments.csv}")
     return Outcome(ranking_json(ranking), lines)
 
 
