@@ -113,6 +113,11 @@ def test_a_lone_device_is_told_how_many_more_it_needs():
     assert smallest.devices_per_node > 1
 
 
+def test_a_graphs_rows_go_thousands_to_a_pass():
+    job = job_of({"model": "mlp", "training": {"framework": "jax"}})
+    assert search(job).plans[0].plan.micro_batch >= 1024
+
+
 def test_a_search_stops_when_cancelled():
     progress = Progress(lambda task, done, total: task == "Pricing" and progress.cancel())
     with pytest.raises(CancelledError):

@@ -12,7 +12,7 @@ from shardwright.planning.balance import Choices
 from shardwright.planning.pricing import Priced
 
 # The first wave finds a time to beat. Later ones grow, since each pays once for every shape.
-_FIRST_WAVE = 300
+_FIRST_WAVE = 30
 _GROWTH = 12
 _MAX_WAITING = 2_000
 _TIE_SHARE = 1e-8

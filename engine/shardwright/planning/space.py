@@ -14,6 +14,7 @@ from shardwright.parallel.plans import CP_ALGOS, Plans
 from shardwright.parallel.rules import rules_for
 from shardwright.parallel.rules.rule import Case
 from shardwright.planning.complete import full_order
+from shardwright.spec.graph_model import GraphModel
 from shardwright.spec.job import Job
 from shardwright.spec.plan import (
     MAX_CHUNKS_PER_STAGE,
@@ -260,6 +261,8 @@ def _batches(job: Job, columns: _Columns) -> _Columns:
         sizes = search.micro_batch.among(possible)
     else:  # Where the number of passes is given, the size follows from it.
         follows = search.micro_batches or not job.training.accumulates
+        # A graph's batch may be of single rows, thousands to a pass.
+        follows = follows or isinstance(job.model, GraphModel)
         sizes = tuple(size for size in possible if follows or size <= MAX_MICRO_BATCH)
 
     def sensible(c: _Columns) -> Numbers:
