@@ -4,12 +4,21 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from shardwright_app.window.system import missing_requirements
+
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure():
+    """Before pytest-qt imports Qt, whose own message blames the wrong library."""
+    if problem := missing_requirements("offscreen"):
+        raise pytest.UsageError(problem)
 
 
 @pytest.fixture(scope="session")

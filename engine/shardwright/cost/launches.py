@@ -63,4 +63,6 @@ def _sides(job: Job, parts: Floats) -> Iterator[tuple[tuple[Part, ...], Floats, 
 
 def _longer_s(device_s: Floats, host_s: Floats) -> Floats:
     """The host runs ahead through a queue, so the longer time nearly hides the other: a 4-norm."""
-    return np.sqrt(np.sqrt(np.square(np.square(device_s)) + np.square(np.square(host_s))))
+    fourth = np.square(np.square(device_s)) + np.square(np.square(host_s))
+    longer_s: Floats = np.sqrt(np.sqrt(fourth))
+    return longer_s

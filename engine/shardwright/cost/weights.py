@@ -45,4 +45,4 @@ def time_weights(setting: Setting, pipeline: Pipeline) -> Floats:
     # Where the host cannot keep up, faster kernels gain less and each collective costs a launch.
     slopes = idle_slopes(job, block_parts(setting, recipe(setting))[:, :, 0])
     idle = forward * slopes[0] + backward * slopes[1]
-    return np.maximum(weights + idle, _LEAST_SHARE * weights)
+    return np.asarray(np.maximum(weights + idle, _LEAST_SHARE * weights))

@@ -77,7 +77,7 @@ def calibrate(
     if len(runs) > MAX_RUNS:
         warnings.append(f"{MAX_RUNS} of the {len(runs)} runs were fitted, at even intervals.")
         runs = [runs[int(index)] for index in np.linspace(0, len(runs) - 1, MAX_RUNS)]
-    jobs = [run.job for run in runs] or [job] * bool(job)
+    jobs = [run.job for run in runs] or ([job] if job else [])
     if not (first := job or next(iter(jobs), None)) or not (runs or logs):
         raise InputError(
             "there is nothing to fit; give runs with measured.step_s, or a log and a job"
@@ -103,7 +103,7 @@ def calibrate(
         factors={name: min(max(f, 1e-3), 1e3) for name, f in factors.items() if abs(log(f)) > 1e-3},
         step_range=_step_range(timed, first) if len(timed) else None,
         runs=len(runs),
-        devices=tuple(dict.fromkeys(job.cluster.device.name for job in jobs if job)),
+        devices=tuple(dict.fromkeys(job.cluster.device.name for job in jobs)),
         frameworks=tuple(dict.fromkeys(run.job.framework.name for run in runs)),
     )
     warnings += _unphysical(_with(first, calibration), calibration)
@@ -118,7 +118,7 @@ def _with(job: Job, calibration: Calibration) -> Job:
 
 def _covariance() -> Floats:
     together = _TOGETHER_SPREAD * np.array([name in _TOGETHER for name in SPREADS])
-    return np.diag(np.square(list(SPREADS.values()))) + np.outer(together, together)
+    return np.asarray(np.diag(np.square(list(SPREADS.values()))) + np.outer(together, together))
 
 
 def _left_one_out(fitted: Fit, found: Sequence[Residual]) -> Floats:

@@ -32,7 +32,7 @@ class Fit:
 
 
 def fit(residuals: Callable[[Floats], Floats], covariance: Floats, noise: Floats) -> Fit:
-    precision, logs = np.linalg.inv(covariance), np.zeros(len(covariance))
+    precision, logs = np.linalg.inv(covariance).astype(float), np.zeros(len(covariance))
     current = residuals(logs)
     jacobian, matters = np.zeros((len(noise), len(logs))), np.ones(len(logs), dtype=bool)
     for _ in range(_ROUNDS):
@@ -58,7 +58,7 @@ def robust_move(
     move, weights = np.zeros(len(logs)), used / noise**2
     for _ in range(25):
         normal = jacobian.T @ (weights[:, None] * jacobian) + precision
-        move = np.linalg.solve(normal, -jacobian.T @ (weights * residuals) - precision @ logs)
+        move[:] = np.linalg.solve(normal, -jacobian.T @ (weights * residuals) - precision @ logs)
         errors = residuals + jacobian @ move
         weights = used * (_DEGREES + 1) / (_DEGREES * noise**2 + errors**2)
     return move
