@@ -35,3 +35,9 @@ def test_an_operators_share_is_its_own_time_in_every_pass():
     passes = priced.plan.micro_batches * priced.stages[found.stage].layers
     forward = next(part for part in found.parts if part.name == "forward")
     assert forward.owners_s[up.name] == pytest.approx(passes * up.forward_s)
+
+
+def test_the_experts_hidden_traffic_is_theirs():
+    job, plan = planned({"model": "mixtral-8x7b"}, ep=8)
+    hidden_s = {part.name: part.hidden_s for part in breakdown(job, as_is(job, plan)).parts}
+    assert hidden_s.get("context_traffic", 0) == 0 < hidden_s["expert_traffic"]
