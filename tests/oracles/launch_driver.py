@@ -70,10 +70,11 @@ def python(path):
 def _built(model):
     """One layer of each kind stands for the rest, which take long to build."""
     import torch
+    from torchtitan.models.common.moe import MoE
 
     kinds = {}
     for layer in model.layers:
-        kinds.setdefault(getattr(layer, "moe", None) is None, []).append(layer)
+        kinds.setdefault(any(layer.traverse(MoE.Config)), []).append(layer)
     model.layers = [alike[0] for alike in kinds.values()]
     with torch.device("meta"):
         built = model.build()
