@@ -127,3 +127,10 @@ def test_small_layers_wait_for_the_host():
     small, large = (priced({"model": "llama-3.2-1b"}, tp=8, micro_batch=size) for size in (1, 32))
     assert small.time_s["launch_gaps"] > 0.3 * small.step_s
     assert large.time_s["launch_gaps"] < 0.01 * large.step_s
+
+
+def test_a_pipeline_hides_the_experts_traffic_only_when_it_interleaves():
+    def traffic_s(vpp):
+        return priced({"model": "mixtral-8x7b"}, pp=2, vpp=vpp, ep=4).time_s["expert_traffic"]
+
+    assert traffic_s(2) < 0.7 * traffic_s(1)

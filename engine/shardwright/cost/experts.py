@@ -32,15 +32,13 @@ def _door(setting: Setting, shards: Shards, routed: Numbers, forward_width: floa
     element_s = network.scatter_s(group, far, near) * routed
     forward_s, backward_s = latency_s + element_s * forward_width, latency_s + element_s * width
     received = Collective.ALL_TO_ALL.received(group.members) * routed
-    exposed = setting.job.constants.expert_exposed if _overlaps(setting.job) else 1.0
     sort_s = setting.kernels.stream_s(_SORTS * 2 * routed * width, _SORTS)
     return Priced(
         {
             Part.COMPUTE_FORWARD_S: sort_s,
             Part.COMPUTE_BACKWARD_S: sort_s,
-            Part.EXPERT_FORWARD_S: exposed * forward_s,
-            Part.EXPERT_BACKWARD_S: exposed * backward_s,
-            Part.HIDDEN_S: (1 - exposed) * (forward_s + backward_s),
+            Part.EXPERT_FORWARD_S: forward_s,
+            Part.EXPERT_BACKWARD_S: backward_s,
             Part.SCRATCH_BYTES: routed * width,
         },
         [
@@ -50,15 +48,11 @@ def _door(setting: Setting, shards: Shards, routed: Numbers, forward_width: floa
     )
 
 
-def _overlaps(job: Job) -> bool:
-    return job.overlap and job.framework.overlaps_experts
-
-
 def _shares(job: Job, group: Group) -> tuple[Numbers, Numbers]:
     """The shares of the routed copies that cross the network, and the fast link."""
     domains, model = group.domains, job.model
     groups, allowed = model.expert_groups or 1, model.group_top_k or model.expert_groups or 1
-    if allowed == groups and not _overlaps(job):
+    if allowed == groups and not (job.overlap and job.framework.overlaps_experts):
         return 1 - 1 / domains, (group.near - 1) / group.members
     # A token crosses once to each domain that it visits, and is passed on over the fast link.
     limit = np.minimum(allowed * np.maximum(domains / groups, 1), domains)

@@ -26,6 +26,14 @@ def transfer_share(job: Job, pipeline: Pipeline | Shape) -> float:
     return (pipeline.pp > 1) * pipeline.vpp * (job.constants.contention if hides else 1.0)
 
 
+def expert_share(job: Job, pipeline: Pipeline | Shape) -> Numbers:
+    """The exposed share of the experts' traffic, which needs another micro-batch to hide behind."""
+    hides = (
+        job.overlap and job.framework.overlaps_experts and (pipeline.pp == 1 or pipeline.vpp > 1)
+    )
+    return job.constants.expert_exposed if hides else 1.0
+
+
 def exposed(job: Job, traffic_s: Numbers, cover_s: Numbers) -> Numbers:
     return exposed_s(traffic_s, job.overlap * cover_s, job.constants.contention)
 
@@ -42,15 +50,15 @@ class BlockTimes(NamedTuple):
         return self.forward_s if recompute == "full" else parts[Part.SELECTIVE_S]
 
 
-def block_times(job: Job, plans: Plans, parts: Floats) -> BlockTimes:
-    share = tensor_share(job, plans)
+def block_times(job: Job, plans: Plans, pipeline: Pipeline | Shape, parts: Floats) -> BlockTimes:
+    share, experts = tensor_share(job, plans), expert_share(job, pipeline)
     forward_gaps_s, backward_gaps_s = idle_s(job, parts)
     forward = {
         "forward": parts[Part.COMPUTE_FORWARD_S],
         "local_copies": parts[Part.COPY_FORWARD_S],
         "tensor_traffic": share * parts[Part.TENSOR_FORWARD_S],
         "context_traffic": parts[Part.CONTEXT_FORWARD_S],
-        "expert_traffic": parts[Part.EXPERT_FORWARD_S],
+        "expert_traffic": experts * parts[Part.EXPERT_FORWARD_S],
         "launch_gaps": forward_gaps_s,
     }
     backward = {
@@ -58,7 +66,7 @@ def block_times(job: Job, plans: Plans, parts: Floats) -> BlockTimes:
         "local_copies": parts[Part.COPY_BACKWARD_S],
         "tensor_traffic": share * parts[Part.TENSOR_BACKWARD_S],
         "context_traffic": parts[Part.CONTEXT_BACKWARD_S],
-        "expert_traffic": parts[Part.EXPERT_BACKWARD_S],
+        "expert_traffic": experts * parts[Part.EXPERT_BACKWARD_S],
         "launch_gaps": backward_gaps_s,
     }
     totals_s = (np.asarray(sum(named.values())) for named in (forward, backward))
@@ -70,7 +78,7 @@ class Step:
 
     def __init__(self, job: Job, plans: Plans, pipeline: Pipeline, parts: Floats) -> None:
         self._job, self._pipeline, self._parts = job, pipeline, parts
-        self._blocks = blocks = block_times(job, plans, parts)
+        self._blocks = blocks = block_times(job, plans, pipeline, parts)
 
         def chunks(amount: Floats) -> Floats:
             return pipeline.total(pipeline.repeats, amount)

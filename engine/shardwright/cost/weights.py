@@ -9,7 +9,7 @@ from shardwright.cost.parts import Part
 from shardwright.cost.pipeline import Pipeline
 from shardwright.cost.recipe import recipe
 from shardwright.cost.setting import Setting
-from shardwright.cost.step import tensor_share, transfer_share
+from shardwright.cost.step import expert_share, tensor_share, transfer_share
 
 # The tangent flattens out far from the recipe, where time on the device counts again.
 _LEAST_SHARE = 0.25
@@ -30,8 +30,10 @@ def time_weights(setting: Setting, pipeline: Pipeline) -> Floats:
     parameter_share = gamma if job.overlap else 1.0
 
     weights = np.zeros((len(Part), len(repeats)))
-    weights[[Part.COMPUTE_FORWARD_S, Part.CONTEXT_FORWARD_S, Part.EXPERT_FORWARD_S]] = forward
-    weights[[Part.COMPUTE_BACKWARD_S, Part.CONTEXT_BACKWARD_S, Part.EXPERT_BACKWARD_S]] = backward
+    weights[[Part.COMPUTE_FORWARD_S, Part.CONTEXT_FORWARD_S]] = forward
+    weights[[Part.COMPUTE_BACKWARD_S, Part.CONTEXT_BACKWARD_S]] = backward
+    weights[Part.EXPERT_FORWARD_S] = expert_share(job, pipeline) * forward
+    weights[Part.EXPERT_BACKWARD_S] = expert_share(job, pipeline) * backward
     weights[Part.COPY_FORWARD_S], weights[Part.COPY_BACKWARD_S] = forward, backward
     weights[Part.TENSOR_FORWARD_S] = tensor * forward
     weights[Part.TENSOR_BACKWARD_S] = tensor * backward

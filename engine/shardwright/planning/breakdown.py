@@ -28,7 +28,7 @@ _PER_MICRO_BATCH = {
     "backward": (Part.COMPUTE_BACKWARD_S,),
     "local_copies": (Part.COPY_FORWARD_S, Part.COPY_BACKWARD_S),
     "tensor_traffic": (Part.TENSOR_FORWARD_S, Part.TENSOR_BACKWARD_S),
-    "context_traffic": (Part.CONTEXT_FORWARD_S, Part.CONTEXT_BACKWARD_S),
+    "context_traffic": (Part.CONTEXT_FORWARD_S, Part.CONTEXT_BACKWARD_S, Part.HIDDEN_S),
     "expert_traffic": (Part.EXPERT_FORWARD_S, Part.EXPERT_BACKWARD_S),
     "weight_traffic": (Part.WEIGHT_FORWARD_S, Part.WEIGHT_BACKWARD_S),
 }
@@ -113,9 +113,6 @@ def _time(
         name: passes[stage] * amounts[list(parts)].sum(axis=0)
         for name, parts in _PER_MICRO_BATCH.items()
     }
-    hidden_s, routes = passes[stage] * amounts[Part.HIDDEN_S], amounts[Part.EXPERT_FORWARD_S] > 0
-    whole_s["expert_traffic"] += routes * hidden_s
-    whole_s["context_traffic"] += ~routes * hidden_s
     for name, part in _PER_STEP.items():
         whole_s[name] = repeats[(repeats @ amounts[part]).argmax()] * amounts[part]
     again = list(_FORWARD) if plan.recompute == "full" else [Part.SELECTIVE_S]

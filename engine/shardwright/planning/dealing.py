@@ -30,7 +30,7 @@ def dealt_splits(
     splits, count = splits_of(job, shape), plans.micro_batches
     assert splits.dealt is not None
     common, default = layer_blocks(shape.graph)[0], splits.default[shape.chunks]
-    size, times = BlockBytes.of(shape.recompute, parts), block_times(job, plans, parts)
+    size, times = BlockBytes.of(shape.recompute, parts), block_times(job, plans, shape, parts)
     held = np.arange(splits.dealt.shape[1])[:, None]
     more = held - default.sum(axis=1)[:, None, None]
 

@@ -63,7 +63,7 @@ def totals_of(job: Job, shape: Shape, plans: Plans, parts: Floats) -> Floats:
     repeats = np.array([block.repeats for block in blocks], dtype=float)
     first, last = (repeats * [b.place == place for b in blocks] for place in ("first", "last"))
     in_layers = repeats - first - last
-    times, size = block_times(job, plans, parts), BlockBytes.of(shape.recompute, parts)
+    times, size = block_times(job, plans, shape, parts), BlockBytes.of(shape.recompute, parts)
     repeated_s = times.repeated_s(shape.recompute, parts) * (shape.recompute != "none")
     forward_s, backward_s = repeats @ times.forward_s, repeats @ times.backward_s
     covers_s = forward_s, backward_s + in_layers @ repeated_s

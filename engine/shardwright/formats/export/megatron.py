@@ -127,10 +127,10 @@ def _hides_experts(job: Job, plan: Plan) -> bool:
 def _notes(job: Job, plan: Plan) -> Iterator[str]:
     if not (job.overlap and job.framework.overlaps_experts and plan.ep > 1):
         return
-    if not _hides_experts(job, plan):
+    if not _hides_experts(job, plan) and (plan.pp == 1 or plan.vpp > 1):
         yield (
             "The experts' all-to-all was priced as overlapped, and will not be: Megatron needs "
-            "vpp above 1 in a pipeline, 16-bit weights, and no dropout under full recompute."
+            "16-bit weights, and no dropout under full recompute."
         )
     if plan.ep * plan.etp > job.cluster.domain:
         yield (
