@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
     if arguments.output.resolve() in [path.resolve() for path in arguments.log]:
         raise InputError(f"{arguments.output} is a log; save the calibration as a .yaml file")
     arguments.set.append("calibration=null")  # The file that the job names may be the one to write.
-    document, origin = read_job(arguments.job) if arguments.job else ({}, source)
+    document, origin = read_job(arguments.job) if arguments.job else ({}, source or Path())
     base = Base(document, origin.parent, parse_overrides(arguments.set))
     rows = read_table(arguments.table) if arguments.table else []
     rows += [row for path in arguments.log for row in runs_from_log(path, base)]

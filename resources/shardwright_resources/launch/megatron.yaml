@@ -88,6 +88,7 @@ only_with:
   pipeline: pp_partition_method no_pipeline_parallel *scatter_gather_tensors_in_pipeline
   tp: tp_comm_* *async_tensor_model_parallel_allreduce distribute_*_activations
   grouped: num_query_groups
+  whole_sequences: dataloader_inter_document_masking reset_attention_mask
 
 # Of no consequence for a step's time or memory.
 ignored: >-
@@ -100,7 +101,8 @@ ignored: >-
   save save_* load load_* no_save_* no_load_* finetune pretrained_checkpoint *ckpt* async_save
   async_strategy async_write_* non_persistent_* exit_* *autoresume* replication* rerun_mode
   eval_* log_* no_log_* logging_level timing_log_* tensorboard_* wandb_* *one_logger* app_tag_*
-  data_path *_data_path data_cache_path data_impl *data_args_path split mock_data dataloader_*
+  data_path *_data_path data_cache_path data_impl *data_args_path split mock_data dataloader_type
+  dataloader_fast_* dataloader_defer_*
   num_workers num_dataset_builder_threads *mmap_* *create_attention_mask_in_dataloader *data_sharding
   *pin_memory *persistent_workers no_shared_storage eod_mask_loss reset_position_ids fim_*
   mid_level_dataset_surplus tokenizer_* vocab_file merge_file tiktoken_* trust_remote_code

@@ -26,7 +26,10 @@ model:
 dtypes: {float16: fp16, bfloat16: bf16, float32: fp32}
 optimizers: {adamw: adam, adamweightdecay: adam, fp32stateadamweightdecay: adam, muon: muon}
 cp_algos: {colossalai_cp: ring, ulysses_cp: ulysses, hybrid_cp: hybrid}
-schedules: {1f1b: null, gpipe: gpipe, seqvpp: interleaved_low_memory}
+schedules: {1f1b: null, gpipe: gpipe, seqsmartvpp: interleaved_low_memory}
+lora_targets:
+  {wq: q, wk: k, wv: v, wo: out, w1: gate, w3: up, w2: down,
+   linear_qkv: q k v, linear_proj: out, linear_fc1: gate up, linear_fc2: down}
 
 only_with_experts: moe_* capacity_factor routing_policy parallel.enable_alltoall
 ignored: >-
@@ -42,10 +45,11 @@ ignored: >-
   do_sample temperature repetition_penalty max_decode_length *_token_id rms_norm_eps theta rope_*
   scaling_factor extend_method max_position_embedding* checkpoint_name_or_path initializer_range
   use_past is_dynamic hidden_act *_loss_coeff *_loss_factor* moe_router_*bias* *load_balancing_type
-  routed_scaling_factor norm_topk_prob train_precision_sync
+  routed_scaling_factor norm_topk_prob train_precision_sync use_ring_attention position_embedding_type
+  untie_embeddings_and_output_weights pet_config.freeze_* pet_config.lora_alpha
 usual: >-
   recompute_config.mp_comm_recompute=true recompute_config.parallel_optimizer_comm_recompute=false
   recompute_config.recompute_slice_activation=false layernorm_compute_type=float32
   layernorm_compute_dtype=float32 softmax_compute_dtype=float32 softmax_compute_type=float32
   params_dtype=float32 param_init_type=float32 moe_grouped_gemm=true moe_token_dispatcher_type=alltoall
-  position_embedding_type=rope normalization=rmsnorm
+  pet_config.lora_dropout=0.0 normalization=rmsnorm

@@ -1,21 +1,7 @@
 # torchtitan 0.2.2 and before. Keys of [training], [parallelism] and [experimental] stand bare.
-flavors:
-  llama3: {8b: llama-3.1-8b, 70b: llama-3.1-70b, 405b: llama-3.1-405b}
-  llama4: {17bx16e: llama-4-scout, 17bx128e: llama-4-maverick}
-  gpt_oss: {20b: gpt-oss-20b, 120b: gpt-oss-120b}
-  deepseek_v3:
-    16b: deepseek-v2-lite
-    671b: {from: deepseek-v3, mtp_layers: 0}
-  qwen3:
-    0.6b: qwen3-0.6b
-    1.7b: {from: qwen3-0.6b, name: Qwen3 1.7B, hidden: 2048, ffn: 6144}
-    4b: {from: qwen3-0.6b, name: Qwen3 4B, layers: 36, hidden: 2560, heads: 32, ffn: 9728}
-    8b: {from: qwen3-32b, name: Qwen3 8B, layers: 36, hidden: 4096, heads: 32, ffn: 12288}
-    14b: {from: qwen3-32b, name: Qwen3 14B, layers: 40, heads: 40, ffn: 17408}
-    32b: qwen3-32b
-    30b-a3b: qwen3-30b-a3b
-    235b-a22b: qwen3-235b-a22b
-# The same weights, with other attention.
+# Beside those in export/torchtitan-flavors.yaml.
+flavors: {llama4 17bx16e: llama-4-scout, llama4 17bx128e: llama-4-maverick}
+# These have the same weights, with other attention.
 variants: _(flex|varlen|irope)$
 
 dtypes: {bfloat16: bf16, float32: fp32}
@@ -58,7 +44,7 @@ ignored: >-
   job.* metrics.* profiling.* checkpoint.* lr_scheduler.* validation.* comm.* memory_estimation.*
   model.hf_assets_path model.tokenizer_path model.print_after_conversion optimizer.lr optimizer.beta?
   optimizer.eps optimizer.weight_decay steps warmup_steps max_norm dataset dataset_path dataloader.*
-  gc_* seed debug.seed compile.components compile.backend *.filter_fqns
+  gc_* seed debug.seed compile.components compile.backend *fqns
 usual: >-
   optimizer.name=adamw optimizer.implementation=fused dtype=float32 compile=false compile.enable=false
   enable_async_tensor_parallel=false disable_loss_parallel=false enable_compiled_autograd=false

@@ -5,7 +5,9 @@ from shardwright.formats.launch.draft import Draft
 from shardwright.formats.launch.options import Options, UnknownError, flattened, table
 
 _BATCH, _MICRO = "train_batch_size", "train_micro_batch_size_per_gpu"
-_STEPS = "gradient_accumulation_steps"
+_STEPS, _GRADIENTS = "gradient_accumulation_steps", "data_types.grad_accum_dtype"
+# Parameters that zero 3 may keep gathered: by default, and so many that it never frees any.
+_USUAL_LIVE, _ANY_MODEL = 1e9, 1e13
 
 
 def read_deepspeed(document: Document, draft: Draft) -> str:
@@ -44,24 +46,48 @@ def read_deepspeed(document: Document, draft: Draft) -> str:
 
     def grad_dtype() -> str | None:
         known = {"": None, "fp32": "fp32", "bf16": "bf16", "fp16": "fp16"}
-        return options.choice(known, "data_types.grad_accum_dtype", default="") or None
+        if options.word("communication_data_type") not in ("", options.word(_GRADIENTS)):
+            options.refuse("communication_data_type")
+        return options.choice(known, _GRADIENTS, default="") or None
+
+    def expert_degree(name: str) -> int | None:
+        degree = options.optional(f"expert_parallel.{name}")
+        return degree if options.on("expert_parallel.enabled") else None
+
+    def reshards() -> bool | None:
+        limits = [
+            f"zero_optimization.stage3_max_{n}" for n in ("live_parameters", "reuse_distance")
+        ]
+        sizes = [options.rate(name, default=_USUAL_LIVE) for name in limits]
+        if min(sizes) >= _ANY_MODEL:
+            return False
+        options.refuse(*(n for n, size in zip(limits, sizes, strict=True) if size != _USUAL_LIVE))
+        return None
 
     degrees = {
         "tp": lambda: (
             options.optional("tensor_parallel.autotp_size", "tensor_parallel.tp.tp_size") or 1
         ),
+        "pp": lambda: options.count("pipeline.stages", default=1),
+        "ep": lambda: expert_degree("autoep_size") or 1,
+        "etp": lambda: expert_degree("expert_tensor_parallel_size"),
+        "reshard_after_forward": reshards,
         "cp": lambda: options.count("sequence_parallel_size", default=1),
         "cp_algo": lambda: "ulysses" if draft.count("plan.cp") > 1 else None,
     }
     draft.put(degrees, "plan")
-    if all([options.given(name) for name in (_BATCH, _MICRO, _STEPS)]):  # noqa: C419
+    if options.given(_BATCH, _MICRO, _STEPS) and all(map(options.given, (_BATCH, _MICRO, _STEPS))):
         draft.spread(devices)
     else:
         draft.values["cluster.nodes"] = draft.assume("cluster.nodes", 1, "the config does not say")
     draft.put({"micro_batch": micro_batch}, "plan")
     training = {"precision": precision, "global_batch": global_batch}
     draft.put({**training, "optimizer": optimizer, "grad_dtype": grad_dtype}, "training")
-    draft.assume("plan.recompute", "none", "the training code decides, and not the config")
+    if options.optional("pipeline.activation_checkpoint_interval"):
+        draft.values["plan.recompute"] = "full"
+    else:
+        draft.assume("plan.recompute", "none", "the training code decides, and not the config")
+    options.given("data_parallel_size")
     draft.sort(options, table("deepspeed"))
     return "DeepSpeed config"
 

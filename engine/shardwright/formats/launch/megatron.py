@@ -37,6 +37,7 @@ def sort_megatron(options: Options, draft: Draft, facts: Document) -> None:
         "pipeline": values.get("plan.pp") == 1,
         "tp": values.get("plan.tp") == 1,
         "grouped": True,
+        "whole_sequences": draft.is_given("training.document_length"),
     }
     groups = table("megatron")["only_with"]
     draft.sort(options, facts, " ".join(groups[name] for name, true in off.items() if true))
@@ -125,6 +126,8 @@ def _training(options: Options, draft: Draft) -> Readers:
 
     def grad_dtype() -> str | None:
         wide = options.on("accumulate_allreduce_grads_in_fp32")
+        sharded = options.word("megatron_fsdp_main_grads_dtype")
+        wide |= sharded.endswith("32") and draft["plan.zero"] in (2, 3)
         if options.on("grad_reduce_in_bf16") or options.word("main_grads_dtype").endswith("16"):
             return "bf16"
         return "fp32" if wide and draft["training.precision"] == "fp16" else None
@@ -135,6 +138,8 @@ def _training(options: Options, draft: Draft) -> Readers:
 
     def tokens() -> int | None:
         try:
+            if options.values.get("mock_data") in (True, "True"):  # A trial, and not the run.
+                return None
             samples = options.optional("train_samples")
             steps = options.optional("train_iters") or 0
             samples = samples or steps * draft.count("training.global_batch")
@@ -166,6 +171,8 @@ def _fused_loss(options: Options) -> bool:
 
 def _optimizer(options: Options) -> str | float | None:
     name = options.choice(table("megatron")["optimizers"], "optimizer", default="adam")
+    if name == "momentum" and not options.rate("sgd_momentum", default=0.9):
+        return "sgd"
     widths = {"fp32": 4, "fp16": 2, "bf16": 2, "fp8": 1}
     widths |= {"torch.float32": 4, "torch.float16": 2, "torch.bfloat16": 2, "torch.uint8": 1}
     moments = ("exp_avg_dtype", "exp_avg_sq_dtype")

@@ -17,12 +17,17 @@ from shardwright.formats.launch.options import (
 from shardwright.spec.model import MAX_LAYERS
 
 _OPTIMIZER = "parallel.parallel_optimizer_config."
+_FULL, _SELECTIVE = "recompute_config.recompute", "recompute_config.select_recompute"
 
 
 def read_mindformers(document: Document, draft: Draft) -> str:
     options = Options({})
     for key, value in flattened(document):
         name = re.sub(r"^(model\.model_config|parallel_config|moe_config)\.", "", key)
+        if name.startswith(f"{_SELECTIVE}."):  # A mapping from operators to layers.
+            if not re.search("(core|flash)_attention$", name) or _SELECTIVE in options.values:
+                options.refuse(_SELECTIVE)
+            name = _SELECTIVE
         options.values[name], options.labels[name] = value, key
     draft.values["training.framework"] = "mindformers"
     _read_model(options, draft)
@@ -83,7 +88,7 @@ def _read_model(options: Options, draft: Draft) -> None:
         "tied": lambda: options.on("tie_word_embeddings"),
         "dropout": lambda: max(options.rate(name, default=0) for name in names["dropout"]),
         "qkv_bias": lambda: options.on("qkv_has_bias", "add_qkv_bias", "attention_bias") | bias(),
-        "out_bias": bias,
+        "out_bias": lambda: options.on("attn_proj_has_bias") | bias(),
         "mlp_bias": bias,
         "qk_norm": lambda: (
             "head" if options.on("qk_layernorm", default="qwen3" in family) else None
@@ -156,25 +161,24 @@ def _plan(options: Options, draft: Draft) -> Readers:
         return inner if draft["plan.cp_algo"] == "hybrid" else None
 
     def recompute() -> str:
-        full, selective = (
-            options.raw(f"recompute_config.{n}") for n in ("recompute", "select_recompute")
-        )
-        if _is_on(selective) and (_is_on(full) or isinstance(selective, list)):
-            options.refuse("recompute_config.select_recompute")
-        return "full" if _is_on(full) else "selective" if _is_on(selective) else "none"
+        full, selective = _is_on(options.raw(_FULL)), _is_on(options.raw(_SELECTIVE))
+        if selective and (full or re.search(r"\['", str(options.raw(_SELECTIVE)))):
+            options.refuse(_SELECTIVE)
+        return "full" if full else "selective" if selective else "none"
 
     def stage_recompute() -> list[int] | None:
-        counts = options.raw("recompute_config.recompute")
-        if not isinstance(counts, list) or draft["plan.recompute"] != "full":
+        name = _FULL if draft["plan.recompute"] == "full" else _SELECTIVE
+        counts = options.raw(name)
+        if not re.fullmatch(r"\[[\d\[\], ]+", str(counts)) or draft["plan.recompute"] == "none":
             return None
-        return _per_chunk(counts, "recompute_config.recompute", draft)
+        return _per_chunk(counts, name, draft)
 
     return {
         "tp": lambda: degree("model_parallel"),
         "pp": lambda: degree("pipeline_stage"),
         "cp": lambda: degree("context_parallel"),
         "ep": lambda: degree("expert_parallel"),
-        "etp": lambda: options.optional("expert_model_parallel"),
+        "etp": lambda: options.optional("expert_tensor_parallel_size", "expert_model_parallel"),
         "sp": lambda: options.on("use_seq_parallel"),
         "vpp": vpp,
         "schedule": schedule,
@@ -208,10 +212,25 @@ def _stage_layers(options: Options, draft: Draft) -> list[int] | None:
     if not offset or draft.count("plan.pp") == 1:
         return None
     offsets = _per_chunk(offset, "offset", draft)
-    # It counts multi-token prediction among the last chunk's layers.
+    layers = draft.count("model.layers")
+    if (layers - sum(offsets)) % len(offsets) == 0:
+        return [layers // len(offsets) + each for each in offsets]
+    # The older classes count multi-token prediction among the last chunk's layers.
     extra = whole(draft["model.mtp_layers"] or 0, "model.mtp_layers")
-    split = [(draft.count("model.layers") + extra) // len(offsets) + each for each in offsets]
+    split = [(layers + extra) // len(offsets) + each for each in offsets]
     return [*split[:-1], split[-1] - extra]
+
+
+def _lora(options: Options) -> Document | None:
+    if options.word("pet_config.pet_type") != "lora":
+        options.refuse("pet_config.pet_type")
+        return None
+    named = re.findall(r"\w+", options.word("pet_config.target_modules"))
+    modules = table("mindformers")["lora_targets"]
+    if not modules.keys() >= set(named):
+        options.refuse("pet_config.target_modules")
+    targets = [target for name in named for target in modules.get(name, "").split()]
+    return {"rank": options.count("pet_config.lora_rank", default=8), "targets": targets or None}
 
 
 def _training(options: Options, draft: Draft) -> Readers:
@@ -232,5 +251,6 @@ def _training(options: Options, draft: Draft) -> Readers:
             "use_flash_attention", default=not options.on("use_legacy", default=True)
         ),
         "optimizer": lambda: options.choice(facts["optimizers"], "optimizer.type", default="adamw"),
+        "lora": lambda: _lora(options),
         "offload": lambda: options.on("optimizer.swap") or None,
     }

@@ -7,6 +7,7 @@ from typing import Any
 
 from shardwright.core.documents import Document
 from shardwright.core.errors import InputError
+from shardwright.formats.export.torchtitan_models import flavors
 from shardwright.formats.job_file import resolve_model
 from shardwright.formats.launch.draft import Draft, Readers, spelt_out
 from shardwright.formats.launch.options import Options, UnknownError, flattened, table
@@ -94,8 +95,11 @@ def _read_flavor(options: Options, draft: Draft) -> None:
     flavor = re.sub(facts["variants"], "", options.word("model.flavor", default="debugmodel"))
     if flavor != options.word("model.flavor", default=flavor):
         options.refuse("model.flavor")
-    if shape := facts["flavors"].get(name, {}).get(flavor):
-        model = spelt_out(resolve_model(shape, draft.folder))
+    known = {f"{row.family} {row.name}".lower(): row.model for row in flavors()}
+    known |= {key: resolve_model(preset, draft.folder) for key, preset in facts["flavors"].items()}
+    if (label := f"{name} {flavor}") in known:
+        # Releases that read TOML have no multi-token prediction.
+        model = spelt_out(known[label]) | {"name": label, "mtp_layers": 0}
         draft.values |= {f"model.{key}": value for key, value in model.items()}
     else:
         draft.ask("model", UnknownError(f"the shape of {name[:40]} {flavor[:40]} is not known"))
@@ -198,6 +202,12 @@ def _training(options: Options, draft: Draft) -> Readers:
             options.refuse("model.converters")
         return "fp8" if options.on("float8.enable_float8_linear") or narrow else dtype
 
+    def fused_loss() -> bool | None:
+        parts = options.word("compile.components", default="model loss")
+        if options.on("compile.enable") and "model" in parts:
+            options.refuse("compile.enable")
+        return (options.on("compile.enable") and "loss" in parts) or None
+
     def grad_dtype() -> str | None:
         dtype = options.choice(facts["dtypes"], "mixed_precision_reduce", default="float32")
         return None if dtype == "fp32" else str(dtype)
@@ -207,5 +217,6 @@ def _training(options: Options, draft: Draft) -> Readers:
         "global_batch": global_batch,
         "precision": precision,
         "grad_dtype": grad_dtype,
+        "fused_loss": fused_loss,
         "offload": lambda: options.on("enable_cpu_offload") or None,
     }

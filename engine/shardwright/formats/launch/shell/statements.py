@@ -109,8 +109,9 @@ class Walker:
 
     def _written(self, leaf: "Node") -> Written:
         value = leaf.child_by_field_name("value")
-        items = value.named_children if value and value.type == "array" else None
-        return self.syntax.word(leaf), items and [self.syntax.word(item) for item in items]
+        if not value or value.type != "array":
+            return self.syntax.word(leaf), None
+        return self.syntax.word(leaf), [self.syntax.word(item) for item in value.named_children]
 
     def _list(self, node: "Node") -> Status:
         left, sign, right = node.children[0], node.children[1].type, node.children[-1]

@@ -144,7 +144,7 @@ def _pieces(state: State, word: str, quoted: bool = False, escapable: str = '$`"
 
 def _construct(state: State, text: str, quoted: bool, escapable: str) -> list[Piece]:
     if len(text) == 1:
-        return [Piece(text, "quoted")]
+        return [Piece(text, "quoted" if quoted else "bare")]
     if text[0] == "\\":
         kept = quoted and text[1] not in escapable
         return [] if text[1] == "\n" else [Piece(text if kept else text[1], "quoted")]
