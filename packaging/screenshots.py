@@ -24,6 +24,7 @@ from shardwright_app.window.frame import Frame, application
 from shardwright_app.window.state.opening import first_document
 from shardwright_app.window.tools.exporter import Exporter
 from shardwright_app.window.tools.graph_editor import GraphEditor
+from shardwright_app.window.tools.importer import Importer
 from shardwright_app.window.tools.resharder import Resharder
 from shardwright_app.window.tools.runs import Runs
 from shardwright_app.window.workbench import Workbench
@@ -31,14 +32,18 @@ from shardwright_app.window.workbench import Workbench
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 JOBS = ("llama-70b", "qwen3-235b", "own-graph")
 SIZES = ((1366, 768), (1920, 1080))
+TOO_LARGE = {"plan.tp": 4, "plan.pp": 2, "plan.zero": 1}
 
 
 @contextmanager
-def opened(job: str, size: tuple[int, int]) -> Iterator[Workbench]:
+def opened(
+    job: str, size: tuple[int, int], plan: dict[str, int] | None = None
+) -> Iterator[Workbench]:
     frame = Frame()
     frame.resize(*size)
     frame.paint_now()
-    bench = Workbench(frame, first_document(job, {"training.price_per_device_hour": 2}))
+    overrides = {"training.price_per_device_hour": 2} | (plan or {})
+    bench = Workbench(frame, first_document(job, overrides))
     try:
         yield bench
     finally:
@@ -71,7 +76,7 @@ def dearest(bench: Workbench, kind: str) -> Selection:
 
 
 def tour() -> None:
-    paths = [IMAGES / f"window{part}.png" for part in ("", "-edge", "-pin", "-compare")]
+    paths = [IMAGES / f"window{part}.png" for part in ("", "-edge", "-pin", "-compare", "-improve")]
     with opened("llama-70b", (1440, 860)) as bench:
         save(bench, paths[0])
         bench.frame.resize(1200, 720)
@@ -84,6 +89,12 @@ def tour() -> None:
         bench.rival.choose(3)
         bench.views.show_view("compare")
         save(bench, paths[3])
+    set_appearance("light")
+    with opened("llama-70b", (1200, 720), TOO_LARGE) as bench:
+        bench.forms.parentWidget().hide()  # type: ignore[union-attr]
+        bench.views.show_view("memory")
+        bench.improve()
+        save(bench, paths[4])
     for path in paths:
         with Image.open(path) as picture:
             picture.convert("RGB").quantize(256, kmeans=1).save(path, optimize=True)
@@ -105,7 +116,12 @@ def survey(folder: Path, job: str) -> None:
                 bench.session.select(dearest(bench, kind))
                 bench.inspector.details.show_view(detail)
                 save(bench, folder / f"{stem}-{kind}-{detail}.png")
-            for tool in (Exporter, Resharder, GraphEditor, Runs) if size == SIZES[0] else ():
+            bench.improve()
+            save(bench, folder / f"{stem}-improve.png")
+            bench.results.setCurrentIndex(0)
+            for tool in (
+                (Exporter, Importer, Resharder, GraphEditor, Runs) if size == SIZES[0] else ()
+            ):
                 shown = bench.commands.open_tool(tool)
                 save(bench, folder / f"{stem}-tool-{tool.__name__.lower()}.png", shown)
                 shown.close()

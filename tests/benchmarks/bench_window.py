@@ -21,6 +21,7 @@ from PySide6.QtWidgets import QApplication
 from shardwright_app.figures.subject import Selection
 from shardwright_app.window.frame import Frame, application
 from shardwright_app.window.responsiveness import keep_responsive
+from shardwright_app.window.state.analysis import FIRST_PLANS
 from shardwright_app.window.state.opening import first_document
 from shardwright_app.window.workbench import Workbench
 
@@ -67,7 +68,13 @@ def report(name, value, target=None, unit="ms"):
 
 
 def paints_s(code, folder):
-    started, homes = time.time(), {"XDG_CONFIG_HOME": folder}
+    """With cached bytecode, as an installation has; the first run writes it."""
+    homes = {
+        "XDG_CONFIG_HOME": folder,
+        "PYTHONPYCACHEPREFIX": folder,
+        "PYTHONDONTWRITEBYTECODE": "",
+    }
+    started = time.time()
     done = subprocess.run(
         [sys.executable, "-c", code], env=os.environ | homes, capture_output=True, check=True
     )
@@ -75,11 +82,11 @@ def paints_s(code, folder):
 
 
 def first_paint(folder):
-    runs = [paints_s(BARE, folder) + paints_s(OURS, folder) for _ in range(3)]
+    runs = [paints_s(BARE, folder) + paints_s(OURS, folder) for _ in range(4)]
     bare, first, filled = map(min, zip(*runs, strict=True))
     report("first paint of a bare PySide6 and Matplotlib window", bare * 1e3)
     report("our first paint, against it", first / bare, 1.5, "×")
-    report("our paint with every panel, against it", filled / bare, unit="×")
+    report("our paint with every panel, against it", filled / bare, 1.5, "×")
 
 
 def until(condition):
@@ -129,15 +136,18 @@ def cancel_ms(bench, task):
 def working(bench):
     session = bench.session
     report("longest stall, first search and solve (70B)", rest(bench), 100)
-    waits, searches, stalls = [], [], []
+    waits, searches, tables, stalls = [], [], [], []
     for nodes in ("16", "64", "32"):
         retype(bench, "cluster.nodes", nodes)
         wait, stall = until(lambda: not session.ranking_stale)
         waits.append(wait)
         searches.append(session.ranking.search_s * 1e3)
-        stalls += [stall, rest(bench)]
+        more, later = until(lambda: len(session.ranking.plans) > FIRST_PLANS)
+        tables.append(wait + more)
+        stalls += [stall, later, rest(bench)]
     report("an edit to a new ranking (70B), with the typing pause", median(waits), 1000)
     report("    of which the engine's search", median(searches))
+    report("    and to the whole table", median(tables))
     report("longest stall, later searches and solves (70B)", max(stalls), 100)
     session.select(Selection("operator", "decoder.down"))
     report("longest stall, explaining an operator", rest(bench), 100)

@@ -163,6 +163,7 @@ class Workbench:
         self.summary.best_wanted.connect(lambda: session.remove("plan"))
         self.summary.answer_wanted.connect(session.draw_answer)
         self.summary.caveats_wanted.connect(self._show_caveats)
+        self.summary.remedies_wanted.connect(self.improve)
         for views in (self.views, self.inspector.details):
             views.tabs.currentChanged.connect(lambda: self._display_figure())
         self.results.plans.picked.connect(session.pick)

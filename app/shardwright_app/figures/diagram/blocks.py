@@ -54,9 +54,16 @@ class Diagram:
     def summary(self) -> Line:
         return self._writer.summary([*self.edges, *self.members])
 
+    @cached_property
+    def counts(self) -> tuple[int, int, int]:
+        """Of operators that compute, departures and pins."""
+        computing = [operator for operator in self.members if operator.kind.computes]
+        departures = sum(operator.differs for operator in computing)
+        return len(computing), departures, sum(operator.pinned for operator in self.members)
+
     def lay_out(self) -> None:
         """Ahead of need: all that does not depend on the width."""
-        _ = self.summary, self._parts
+        _ = self.summary, self.counts, self._parts
 
     def size(self, limit: float) -> Point:
         return self._parts.wrapper.size(limit)

@@ -61,7 +61,10 @@ class Painter:
         pieces = scene.piece_rows * camera.scale + origin + (-0.25, -0.25, 0.5, 0.5)
         self.sheet.boxes(pieces, theme.line, depth=Depth.LINES)
         self.sheet.boxes(scene.card_rows * camera.scale + origin, theme.border)
-        for card, box in scene.cards:
+        marked = {*self.heat, *self.departures, *self.selected}
+        for card, box in scene.cards_in(camera.sight) if marked else ():
+            if card.selection not in marked:
+                continue
             if share := self.heat.get(card.selection):
                 self.sheet.box(camera.box(box), heat_colour(theme, share), depth=Depth.DETAILS)
             if card.selection in self.departures:
@@ -90,11 +93,11 @@ class Painter:
         x += 1.3 * size
         right = min(box.right, self.camera.window.right) - size
         x += sheet.text(x, y, (Run(diagram.title, theme.text, True),), size, room=right - x) + size
-        computing = [operator for operator in diagram.members if operator.kind.computes]
-        notes = [Run(counted(len(computing), "operator") + "     ", theme.muted)]
-        if departures := sum(operator.differs for operator in computing):
+        computing, departures, pins = diagram.counts
+        notes = [Run(counted(computing, "operator") + "     ", theme.muted)]
+        if departures:
             notes.append(Run(f"{DEPARTURE} {counted(departures, 'departure')}     ", theme.text))
-        if pins := sum(operator.pinned for operator in diagram.members):
+        if pins:
             notes.append(Run(f"{PIN} {counted(pins, 'pin')}     ", theme.text))
         sheet.text(x, y, (*notes, *diagram.summary), max(0.87 * size, _NAME_SIZE), room=right - x)
 

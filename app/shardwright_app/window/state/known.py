@@ -5,7 +5,7 @@ from dataclasses import replace
 from shardwright.cost.estimate import Estimate
 from shardwright.model.counts import ParameterCount
 from shardwright.planning.check import Checked, Finding
-from shardwright.planning.conflict import Conflict
+from shardwright.planning.conflict import MEMORY, Conflict
 from shardwright.planning.fixes import Fix
 from shardwright.planning.search import Ranking
 from shardwright.planning.shard import Sharded
@@ -43,8 +43,9 @@ class Known:
     def findings(self) -> tuple[Finding, ...]:
         """The framework's, and then why no sharding is feasible."""
         found = self.checked.findings if self.checked else ()
-        conflict = self.answer.conflict if self.answer and self.current else None
-        return (*found, _finding(conflict)) if conflict else found
+        if self.answer and self.answer.conflict and self.current:
+            return (*found, _finding(self.answer.conflict, self.current.job))
+        return found
 
     @property
     def plan(self) -> Plan | None:
@@ -99,15 +100,14 @@ class Known:
         self.subject, self.subject_stale = subject, False
 
 
-def _finding(conflict: Conflict) -> Finding:
-    fixes = [
-        Fix({field: None}, f"no {field.removeprefix('sharding.')}") for field in conflict.fields
-    ]
-    if least_gib := conflict.least_memory_gib:
+def _finding(conflict: Conflict, job: Job) -> Finding:
+    # Without a limit of the user's, it is the device's, which no key of the solver can raise.
+    limited = job.sharding.memory_gib is not None
+    fields = tuple(field for field in conflict.fields if limited or field != MEMORY)
+    fixes = [Fix({field: None}, f"no {field.removeprefix('sharding.')}") for field in fields]
+    if limited and (least_gib := conflict.least_memory_gib):
         fixes.insert(0, Fix({"sharding.memory_gib": least_gib}, f"memory_gib {least_gib:g}"))
-    return Finding(
-        "sharding", "error", conflict.message, fields=conflict.fields, fixes=tuple(fixes)
-    )
+    return Finding("sharding", "error", conflict.message, fields=fields, fixes=tuple(fixes))
 
 
 def _listed(ranking: Ranking) -> tuple[Estimate, ...]:

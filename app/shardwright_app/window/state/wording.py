@@ -4,6 +4,7 @@ from shardwright.core.units import format_count, format_time
 from shardwright.cost.estimate import Estimate
 from shardwright.planning.shard import Sharded
 from shardwright.spec.job import Job
+from shardwright_app.window.state.importing import still_missing
 from shardwright_app.window.state.session import Session
 
 
@@ -94,6 +95,8 @@ def obstacle(session: Session) -> str:
     """Why there is no current plan to draw; empty if there is one, or one is on its way."""
     if not session.subject_stale:
         return ""
+    if session.error and (keys := still_missing(session.document)):
+        return f"The script does not give {', '.join(keys)}. Fill that in under Job."
     if session.error:
         return str(session.error)
     if session.checked and not session.checked.valid:

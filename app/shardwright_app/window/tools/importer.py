@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from PySide6.QtWidgets import QLineEdit
+from PySide6.QtWidgets import QHeaderView, QLineEdit
 
 from shardwright.core.errors import InputError
 from shardwright_app.window.state import importing
@@ -33,9 +33,11 @@ class Importer(Tool):
         self.words.returnPressed.connect(self._read)
         self.again = button("&Read again", self._read, keyed=True)
         self.settings = TextTable("Settings")
+        self.settings.setWordWrap(True)
+        self.settings.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         self.body.addWidget(label(_GUIDE, wraps=True))
         self.add_row(self.choose, self.named, growing=self.named)
-        self.add_row(label("Started with"), self.words, self.again, growing=self.words)
+        self.add_row(label("Variables and arguments"), self.words, self.again, growing=self.words)
         self.body.addWidget(self.settings, 1)
         self.body.addWidget(self.message)
 

@@ -28,6 +28,7 @@ class Summary(QWidget):
     best_wanted = Signal()
     answer_wanted = Signal(bool)
     caveats_wanted = Signal()
+    remedies_wanted = Signal()
 
     def __init__(self) -> None:
         super().__init__()
@@ -40,6 +41,7 @@ class Summary(QWidget):
         self.draw_answer.setToolTip(tooltip(_DRAW_ANSWER))
         self.draw_answer.toggled.connect(self.answer_wanted)
         self.caveats = button("", self.caveats_wanted.emit)
+        self.remedies = button("Make it fit", self.remedies_wanted.emit)
 
         self._numbers = QWidget()
         self._numbers.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
@@ -62,8 +64,8 @@ class Summary(QWidget):
         lines.setContentsMargins(0, 0, 0, 0)
         lines.setSpacing(1)
         lines.addLayout(_line(self.plan, self.caveats, self.use_best))
-        lines.addLayout(_line(self.gain, self.draw_answer))
-        for press in (self.caveats, self.use_best):
+        lines.addLayout(_line(self.gain, self.draw_answer, self.remedies))
+        for press in (self.caveats, self.use_best, self.remedies):
             press.setFixedHeight(self.fontMetrics().height() + 6)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(_MARGIN_PX, 4, _MARGIN_PX, 4)
@@ -99,6 +101,7 @@ class Summary(QWidget):
         self.use_best.setVisible(session.has_own_plan and not session.has_mesh)
         self.draw_answer.setVisible(session.has_two_shardings)
         self.caveats.setVisible(bool(estimate and estimate.caveats))
+        self.remedies.setVisible(bool(estimate and estimate.verdict == "fails"))
         if session.subject is None or sharded is None or estimate is None:
             self.plan.clear()
             self.gain.clear()
