@@ -124,10 +124,9 @@ def test_nothing_is_run_or_written(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
 
 
-JUNK = [
-    *["$(", ")", "`", "'", '"', "${", "}", "((", "))", "[[", "]]", "<<E", ";;", "|", "&", "\\", "#", "fi", "done", "esac", "-1", "0", "auto", "null", "1e999", "[]", "{}", "é"],
-    *("\n", "9" * 30, "${A[", "[1, x]", "eval ", "while :; do ", "\U000f0001", "true", "${x}"),
-]
+SIGNS = "$( ) ` ' \" ${ } (( )) [[ ]] <<E ;; | & \\ # fi done esac -1 0 auto null 1e999 [] {} é"
+PHRASES = ("\n", "9" * 30, "${A[", "[1, x]", "eval ", "while :; do ", "\U000f0001", "true", "${x}")
+JUNK = [*SIGNS.split(), *PHRASES]
 
 
 def mutated(draw, text):

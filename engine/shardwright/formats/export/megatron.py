@@ -183,6 +183,16 @@ def _words(flags: Document) -> Iterator[list[str]]:
             yield [flag, *map(str, value if isinstance(value, list) else [value])]
 
 
+def _unsaid(job: Job, plan: Plan) -> Document:
+    """No flag asks for flash attention in fp32, or for FSDP without overlap."""
+    values = model_label(job.model)
+    if job.training.flash and job.training.precision == "fp32":
+        values["training.flash"] = True
+    if plan.zero > 1 and not job.overlap:
+        values["training.overlap"] = False
+    return values
+
+
 def _write(job: Job, plan: Plan, form: str) -> Exported:
     groups = {
         "MODEL_ARGS": list(_words(megatron_model.flags(job.model, job.training.seq))),
@@ -195,7 +205,7 @@ def _write(job: Job, plan: Plan, form: str) -> Exported:
         for name, group in groups.items()
     )
     body = template("megatron.sh").substitute(
-        heading=comments([title(job, plan), remark(job, plan, _WRITTEN, model_label(job.model))]),
+        heading=comments([title(job, plan), remark(job, plan, _WRITTEN, _unsaid(job, plan))]),
         settings="".join((*(f"export {key}={value}\n" for key, value in env.items()), *arrays)),
     )
     text = template(f"{form}.sh").substitute(

@@ -115,6 +115,8 @@ def _read_model(options: Options, draft: Draft) -> None:
             "shared_ffn": shared,
         }
         draft.put(experts, "model")
+        if draft.values.get("model.expert_groups") == 1:  # One group limits nothing.
+            draft.values |= {"model.expert_groups": None, "model.group_top_k": None}
 
 
 def _plan(options: Options, draft: Draft) -> Readers:
