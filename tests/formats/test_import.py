@@ -33,6 +33,7 @@ def script(tmp_path, flags="", before="", overrides=H100, **given):
 
 @EACH_CASE
 def test_a_file_gives_its_job_whatever_its_name(case, tmp_path, capsys):
+    tmp_path /= "Bo's files (2)"
     shutil.copytree(FOLDER / "shapes", tmp_path / "shapes")
     shutil.copy(FOLDER / case["file"], tmp_path / "file")
     settings = [word for pair in case["set"] for word in ("--set", pair)]

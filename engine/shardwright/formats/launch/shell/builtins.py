@@ -10,7 +10,14 @@ from shardwright.formats.launch.shell import conditions, words
 from shardwright.formats.launch.shell.arithmetic import calculate
 from shardwright.formats.launch.shell.lexer import ASSIGNMENT
 from shardwright.formats.launch.shell.printing import printf
-from shardwright.formats.launch.shell.state import Leave, State, Status, in_order, unknown_in
+from shardwright.formats.launch.shell.state import (
+    Leave,
+    State,
+    Status,
+    in_order,
+    masked,
+    unknown_in,
+)
 
 Builtin = Callable[[State, list[str]], Status]
 # A word as written, and the items in brackets after it if it assigns an array.
@@ -122,7 +129,7 @@ def _cd(state: State, given: list[str]) -> Status:
     # A folder that is only on the cluster is not entered: files beside the script stay in reach.
     if given and os.path.isdir(place := state.located(given[-1])):  # noqa: PTH112
         state.scope.folder = Path(place)
-        state.assign("PWD", place)
+        state.assign("PWD", masked(place))
     return True
 
 

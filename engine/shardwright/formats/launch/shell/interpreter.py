@@ -19,6 +19,7 @@ from shardwright.formats.launch.shell.state import (
     Scope,
     State,
     Status,
+    masked,
     unknown_in,
 )
 from shardwright.formats.launch.shell.statements import Walker, captured, subshell
@@ -49,8 +50,9 @@ class Shell:
     ) -> None:
         """`wanted` says which commands to keep."""
         path = path.absolute()
-        known = {"PWD": path.parent.as_posix(), "BASH_SOURCE": path.as_posix(), **env}
-        scope = Scope(path.parent, path.as_posix(), list(args), dict(known), frozenset(known))
+        script = masked(path.as_posix())
+        known = {"PWD": masked(path.parent.as_posix()), "BASH_SOURCE": script, **env}
+        scope = Scope(path.parent, script, list(args), dict(known), frozenset(known))
         self.state = State(scope, self._capture)
         self.commands: list[Command] = []
         # Files that were skipped, and why the reading ended early if it did.
@@ -193,7 +195,7 @@ class Shell:
 
     def _file(self, path: str, text: str) -> Status:
         state, before = self.state, {"BASH_SOURCE": self.state.scope.variables.get("BASH_SOURCE")}
-        state.scope.variables["BASH_SOURCE"] = path
+        state.scope.variables["BASH_SOURCE"] = masked(path)
         try:
             return self._run(text, "line {} of " + re.sub("[{}]", "", posixpath.basename(path)))
         finally:
@@ -237,7 +239,7 @@ class Shell:
         with subshell(state):
             scope, state.input = state.scope, None
             scope.variables = {k: v for k, v in scope.variables.items() if k in scope.exported}
-            scope.positional, scope.script = given, path or "bash"
+            scope.positional, scope.script = given, masked(path or "bash")
             if path:
                 self._file(path, text)
             else:

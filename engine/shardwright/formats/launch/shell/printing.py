@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from shardwright.formats.launch.shell.arithmetic import calculate
-from shardwright.formats.launch.shell.state import WORD_COST, State, unknown_in
+from shardwright.formats.launch.shell.state import WORD_COST, State, masked, unknown_in
 from shardwright.formats.launch.shell.words import unescaped
 
 _CONVERSION = re.compile(r"%(-?\d{0,3}(?:\.\d{1,2})?)(.)")
@@ -115,7 +115,7 @@ def _dirname(state: State, given: list[str]) -> str:
 
 def _realpath(state: State, given: list[str]) -> str:
     (path,) = _operands(given)
-    return state.located(path) + "\n"
+    return masked(state.located(path)) + "\n"
 
 
 def _operands(given: list[str]) -> list[str]:
@@ -136,5 +136,5 @@ PRINTERS: dict[str, Callable[[State, list[str]], str]] = {
     "dirname": _dirname,
     "realpath": _realpath,
     "readlink": _realpath,
-    "pwd": lambda state, given: state.scope.folder.as_posix() + "\n",
+    "pwd": lambda state, given: masked(state.scope.folder.as_posix()) + "\n",
 }

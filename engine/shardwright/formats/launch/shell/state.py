@@ -21,6 +21,9 @@ WORD_COST = 10
 _FIRST_MARK = 0xF0000
 _MAX_MARKS = 0xFFFD
 _MARK = re.compile("[\U000f0000-\U000ffffd]")
+# The script's folder here is not the one on the cluster, so its blanks and brackets must not count.
+_MASKS = {ord(char): 0xE000 + ord(char) for char in " \t\n()[]{}<>;&|'\"`$#*?\\"}
+_UNMASKS = {mask: code for code, mask in _MASKS.items()}
 
 Array = dict[str, str]
 Value = str | Array
@@ -39,6 +42,10 @@ class ExhaustedError(BeyondError):
 class Leave(Exception):  # noqa: N818
     def __init__(self, kind: Literal["break", "continue", "return", "exit"], count: int) -> None:
         self.kind, self.count = kind, count
+
+
+def masked(path: str) -> str:
+    return path.translate(_MASKS)
 
 
 def unknown_in(*texts: str) -> str:
@@ -103,7 +110,7 @@ class State:
 
     @staticmethod
     def shown(text: str) -> str:
-        return _MARK.sub("?", text)
+        return _MARK.sub("?", text).translate(_UNMASKS)
 
     def scalar(self, name: str) -> str | None:
         value = self.scope.variables.get(name)
@@ -125,7 +132,8 @@ class State:
             scope.exported |= {name}
 
     def located(self, name: str) -> str:
-        return posixpath.normpath(posixpath.join(self.scope.folder.as_posix(), name))
+        path = posixpath.join(self.scope.folder.as_posix(), name.translate(_UNMASKS))
+        return posixpath.normpath(path)
 
     def read(self, name: str) -> str | None:
         """A file that the script wrote, or an ordinary one on this machine."""
