@@ -212,7 +212,8 @@ def _overlap(options: Options, draft: Draft) -> bool:
     if overlap and not tensors and draft.count("plan.tp") > 1 and draft["plan.sp"]:
         draft.unmodelled.append("tp's traffic is not overlapped (no --tp-comm-overlap)")
     experts = options.on("overlap_moe_expert_parallel_comm")
-    if overlap and not experts and draft.count("plan.ep") > 1:
+    priced = overlap and (draft.count("plan.pp") == 1 or draft.count("plan.vpp") > 1)
+    if priced and not experts and draft.count("plan.ep") > 1:
         draft.unmodelled.append("the experts' all-to-all is not overlapped")
     if experts and not overlap:
         options.refuse("overlap_moe_expert_parallel_comm")
