@@ -77,7 +77,7 @@ def dearest(bench: Workbench, kind: str) -> Selection:
 
 def tour() -> None:
     paths = [IMAGES / f"window{part}.png" for part in ("", "-edge", "-pin", "-compare", "-improve")]
-    with opened("llama-70b", (1440, 860)) as bench:
+    with opened("llama-70b", (1560, 860)) as bench:
         save(bench, paths[0])
         bench.frame.resize(1200, 720)
         bench.forms.parentWidget().hide()  # type: ignore[union-attr]

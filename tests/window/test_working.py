@@ -131,3 +131,25 @@ def test_a_failure_in_the_engine_can_be_copied_and_is_survived(user, monkeypatch
     user.command("Search again")
     user.settle()
     assert user.results.plans.isEnabled()
+
+
+def test_the_first_plans_can_be_picked_before_the_rest_arrive(
+    start, job_file, quick_shard, monkeypatch
+):
+    release = threading.Event()
+
+    def held(job, top, progress):
+        while top > analysis.FIRST_PLANS and not release.wait(0.01):
+            progress.check()
+        return search(job, top, progress)
+
+    monkeypatch.setattr(analysis, "search", held)
+    user = start(job_file)
+    user.until(lambda: user.session.current)
+    assert len(user.session.ranking.plans) == analysis.FIRST_PLANS
+    wanted = user.session.listed[4].plan
+    user.pick(4)
+    release.set()
+    user.settle()
+    assert len(user.session.ranking.plans) == analysis.LISTED_PLANS
+    assert user.session.plan == wanted

@@ -79,7 +79,7 @@ def _suggestion(advice: Advice, change: Change, title: str) -> Suggestion:
     estimate = change.estimate
     time = f"{format_time(estimate.step_s)} a step"
     if change.time_change is not None:
-        time += f" ({change.time_change:+.1%}{' a token' * change.alters_batch})"
+        time += f" ({change.time_change:+z.1%}{' a token' * change.alters_batch})"
     figures = f"{time}, {estimate.allocated_gib:.1f} GiB, {estimate.verdict}"
     marks = {"the batch": change.alters_batch, "the checkpoint's layout": change.alters_checkpoint}
     altered = " and ".join(name for name, alters in marks.items() if alters)

@@ -5,8 +5,9 @@ from dataclasses import replace
 from shardwright.cost.estimate import Estimate
 from shardwright.model.counts import ParameterCount
 from shardwright.planning.check import Checked, Finding
-from shardwright.planning.conflict import MEMORY, Conflict
+from shardwright.planning.conflict import Conflict
 from shardwright.planning.fixes import Fix
+from shardwright.planning.formulation import MEMORY
 from shardwright.planning.search import Ranking
 from shardwright.planning.shard import Sharded
 from shardwright.spec.job import Job
