@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from shardwright.core.arrays import Floats
-from shardwright.solver.problem import Edge, EdgeMemory, NodeMemory, Problem
+from shardwright.solver.problem import Edge, EdgeMemory, NodeMemory, Problem, per_row
 
 
 def fewest_departures(problem: Problem) -> Problem:
@@ -29,7 +29,10 @@ def fewest_departures(problem: Problem) -> Problem:
     else:
         budgets = ceiling + coeff * problem.budgets if coeff else np.full(row_count, np.inf)
         cost_weights = np.ones(row_count + 1)
-    memory = [replace(t, weights=np.append(t.weights * (coeff or 1), 0.0)) for t in problem.memory]
+    memory = [
+        replace(t, weights=np.append(per_row(t.weights, row_count) * (coeff or 1), 0.0))
+        for t in problem.memory
+    ]
     if problem.max_cost is not None:
         for index, node in enumerate(problem.nodes):
             memory.append(NodeMemory(index, node.compute + node.communication, cost_weights))

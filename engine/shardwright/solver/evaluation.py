@@ -126,8 +126,11 @@ def _check_choice(problem: Problem, choice: Sequence[int]) -> None:
 def _row_memory(problem: Problem, sizes: list[float]) -> Floats:
     total = np.zeros(len(problem.budgets))
     for term, size in zip(problem.memory, sizes, strict=True):
-        live = term.weights != 0
-        total[live] += term.weights[live] * size
+        if isinstance(term.weights, range):
+            total[term.weights.start : term.weights.stop] += size
+        else:
+            live = term.weights != 0
+            total[live] += term.weights[live] * size
     return total
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from shardwright.core.arrays import Floats, Ints
 from shardwright.solver.evaluation import ROUNDING
 from shardwright.solver.graph import Factor, Graph, merged
-from shardwright.solver.problem import NodeMemory, Problem, Table
+from shardwright.solver.problem import NodeMemory, Problem, Table, per_row
 
 
 def lower(problem: Problem) -> Graph:
@@ -93,4 +93,4 @@ def _factors(problem: Problem, variable_of: Ints, scale: Floats) -> Iterator[Fac
         yield costing(edge.nodes, edge.cost)
     for term in problem.memory:
         nodes = (term.node,) if isinstance(term, NodeMemory) else term.nodes
-        yield using(nodes, term.size, np.append(term.weights, 0.0))
+        yield using(nodes, term.size, np.append(per_row(term.weights, len(problem.budgets)), 0.0))

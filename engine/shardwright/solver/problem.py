@@ -1,13 +1,18 @@
 """The problem: each node takes one strategy, and the total cost is least within the budgets.
 
-Costs may be in any one unit and sizes in any other. An infinite cost forbids an entry.
+Costs may be in any one unit and sizes in any other. An infinite cost forbids an entry. Equal
+arrays may be one object, and a large problem is read and checked the sooner for it.
 """
 
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 
 from shardwright.core.arrays import Floats, Ints
+
+# A weight per memory row, or the run of rows in which a size is live with weight 1.
+Weights: TypeAlias = Floats | range
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +76,7 @@ class NodeMemory:
 
     node: int
     size: Floats
-    weights: Floats
+    weights: Weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +85,7 @@ class EdgeMemory:
 
     nodes: tuple[int, int]
     size: Table
-    weights: Floats
+    weights: Weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,3 +105,11 @@ class Problem:
     max_departures: float | None = None
     minimize_departures: bool = False
     max_cost: float | None = None
+
+
+def per_row(weights: Weights, row_count: int) -> Floats:
+    if not isinstance(weights, range):
+        return weights
+    dense = np.zeros(row_count)
+    dense[weights.start : weights.stop] = 1.0
+    return dense

@@ -1,7 +1,7 @@
 """The solver's entry point."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -33,6 +33,16 @@ class Solution:
     evaluation: Evaluation | None
 
 
+@dataclass(frozen=True, eq=False)
+class Update:
+    """The best answer and bound so far. Without a choice, the objective is infinite."""
+
+    elapsed_s: float
+    objective: float
+    lower_bound: float
+    choice: tuple[int, ...] | None
+
+
 def solve(
     problem: Problem,
     *,
@@ -40,6 +50,10 @@ def solve(
     time_limit_s: float = 10.0,
     gap: float = 0.0,
     progress: Progress | None = None,
+    seed: int = 0,
+    work_limit: int | None = None,
+    method: Literal["auto", "small", "large"] = "auto",
+    listener: Callable[[Update], None] | None = None,
 ) -> Solution:
     """The best choice found within the time limit, and never a worse one than a feasible `start`.
 

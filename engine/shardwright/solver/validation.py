@@ -22,7 +22,10 @@ def validate(problem: Problem) -> None:
         _check_table(problem, f"the cost of edge {edge.nodes}", edge.nodes, edge.cost)
     for index, term in enumerate(problem.memory):
         what = f"memory term {index}"
-        _check_values(f"the weights of {what}", term.weights, problem.budgets.shape, finite=True)
+        if not isinstance(term.weights, range):
+            _check_values(
+                f"the weights of {what}", term.weights, problem.budgets.shape, finite=True
+            )
         if isinstance(term, NodeMemory):
             _check_values(f"the size of {what}", term.size, (_strategy_count(problem, term.node),))
         else:
