@@ -4,8 +4,11 @@ import argparse
 import io
 import os
 import sys
+import threading
+import time
 from collections.abc import Sequence
 from difflib import get_close_matches
+from functools import partial
 from importlib import import_module
 from keyword import iskeyword
 from pathlib import Path
@@ -25,11 +28,16 @@ COMMANDS = {
     "mesh": "list a plan's process groups, or explore any mesh",
     "reshard": "find the cheapest way from one layout to another",
     "shard": "choose a sharding for every operator",
+    "solve": "solve a problem file: ours, XLA's test cases, or the IOPDDL contest's",
     "import": "start a job from a launch script, a config or a log",
     "export": "write a plan in a framework's own words",
     "draw": "save a figure of a plan",
     "report": "save one page with the job, its plan, the figures and the assumptions",
 }
+# These never load the planner, which takes longer than a small problem does.
+_WITHOUT_JOB = ("solve",)
+# Work that has not heeded a stop, and whose answer has been printed without it.
+ABANDONED_THREAD = "abandoned"
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 
@@ -44,7 +52,10 @@ def run() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    sys.exit(main(sys.argv[1:]))
+    status = main(sys.argv[1:])
+    if any(thread.name == ABANDONED_THREAD for thread in threading.enumerate()):
+        os._exit(status)  # An orderly exit would wait for native code, or crash under it.
+    sys.exit(status)
 
 
 def main(words: Sequence[str]) -> int:
@@ -85,12 +96,19 @@ def _add_set(parser: argparse.ArgumentParser) -> None:
 
 
 def _command(name: str, words: Sequence[str]) -> int:
+    started_s = time.monotonic()
     from shardwright_app.cli.outcome import deliver
 
     module = import_module(f"{__package__}.{name}{'_' * iskeyword(name)}")
     parser = Parser(prog=f"shardwright {name}", description=f"{COMMANDS[name].capitalize()}.")
+    parser.set_defaults(started_s=started_s)
     module.add_arguments(parser)
-    _add_set(parser)
+    command = module.run
+    if name not in _WITHOUT_JOB:
+        from shardwright_app.cli.refusals import run_or_refuse
+
+        _add_set(parser)
+        command = partial(run_or_refuse, command)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     rest = list(words)
     rest.remove(name)
@@ -98,7 +116,7 @@ def _command(name: str, words: Sequence[str]) -> int:
     if "--" in rest and parser.get_default("passed_on") is not None:
         parser.set_defaults(passed_on=rest[rest.index("--") + 1 :])
         rest = rest[: rest.index("--")]
-    return deliver(module.run, parser.parse_args(rest))
+    return deliver(command, parser.parse_args(rest))
 
 
 def _window(words: Sequence[str]) -> int:

@@ -6,16 +6,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from rich.console import Console, RenderableType
 
 from shardwright.core.documents import Document
 from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
-from shardwright.formats.results import check_json, ranking_json
-from shardwright.planning.choose import InvalidPlanError, NothingFitsError
-from shardwright.planning.sizing import smallest_cluster
-from shardwright_app.cli import text
 
 # Output that is piped has no width to respect.
 _PIPED_COLUMNS = 200
@@ -34,18 +31,12 @@ class Outcome:
     request: str = ""
 
 
-def deliver(
-    command: Callable[[argparse.Namespace, Progress], Outcome], arguments: argparse.Namespace
-) -> int:
+Command: TypeAlias = Callable[[argparse.Namespace, Progress], Outcome]
+
+
+def deliver(command: Command, arguments: argparse.Namespace) -> int:
     with _progress() as progress:
-        try:
-            outcome = command(arguments, progress)
-        except InvalidPlanError as no:
-            outcome = Outcome(check_json(no.checked), text.findings(no.job, no.checked), yes=False)
-        except NothingFitsError as no:
-            smallest = smallest_cluster(no.job, progress) if no.ranking.closest_miss else None
-            lines = text.nothing_fits(no.job, no.ranking, smallest)
-            outcome = Outcome(ranking_json(no.ranking, smallest), lines, yes=False)
+        outcome = command(arguments, progress)
     if arguments.json:
         print(json.dumps(outcome.json, allow_nan=False))
     elif outcome.verbatim is not None:

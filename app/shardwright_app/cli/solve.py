@@ -1,0 +1,113 @@
+"""`shardwright solve`"""
+
+import argparse
+import json
+import math
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from shardwright.core.progress import Progress
+from shardwright.formats.problems import words
+from shardwright.formats.problems.loaded import Loaded
+from shardwright.formats.problems.reading import read_choice, read_problem
+from shardwright.formats.problems.results import answer_json, evaluation_json
+from shardwright.formats.problems.solving import DEFAULT_LIMIT_S, Answer, Options, Run, Sample
+from shardwright_app.cli.deadline import until
+from shardwright_app.cli.outcome import Outcome
+
+# The solver may overrun by this much before its best answer so far is printed without it.
+_GRACE_S = 0.35
+_LINE_PERIOD_S = 0.5
+_MAX_LISTED = 40
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("problem", type=Path, metavar="PROBLEM", help="a JSON file, which may be gzipped")
+    add(
+        "--time-limit",
+        type=_ranged(float, 0, 1e7),
+        metavar="S",
+        help=f"seconds for the whole process ({DEFAULT_LIMIT_S:g}; none with --work-limit)",
+    )
+    add("--gap", type=_ranged(float, 0, 1), metavar="G", help="stop this near the bound, as 0.01")
+    add("--seed", type=_ranged(int, 0, 2**31 - 1), default=0, metavar="N", help="of the search (0)")
+    add(
+        "--work-limit",
+        type=_ranged(int, 1, 10**9),
+        metavar="N",
+        help="stop after N rounds, so that the run repeats itself",
+    )
+    add(
+        "--evaluate",
+        metavar="CHOICE",
+        help="score a choice without solving: 3,1,2, or a file that holds it or an answer",
+    )
+    add("-o", "--output", type=Path, metavar="FILE", help="save the JSON too")
+
+
+def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
+    outcome = (_solve if arguments.evaluate is None else _evaluate)(arguments, progress)
+    if arguments.output:
+        from shardwright.formats.saving import write_file
+
+        write_file(arguments.output, f"{json.dumps(outcome.json, allow_nan=False)}\n".encode())
+    return outcome
+
+
+def _evaluate(arguments: argparse.Namespace, progress: Progress) -> Outcome:
+    loaded = read_problem(arguments.problem, progress)
+    scored = evaluation_json(loaded, read_choice(arguments.evaluate, loaded))
+    return Outcome(scored, [*words.evaluation(loaded, scored)], yes=not scored["violations"])
+
+
+def _solve(arguments: argparse.Namespace, progress: Progress) -> Outcome:
+    limit_s = arguments.time_limit
+    if limit_s is None:
+        limit_s = 1e7 if arguments.work_limit else DEFAULT_LIMIT_S
+    options = Options(limit_s, arguments.gap, arguments.seed, arguments.work_limit)
+    deadline_s = arguments.started_s + limit_s + _GRACE_S
+    loaded = until(deadline_s, progress, lambda: read_problem(arguments.problem, progress))
+    if loaded is None:
+        unread = "unknown: stopped before the file was read; allow more time"
+        return Outcome(answer_json(Answer("unknown")), [unread], yes=False)
+
+    watcher = _Lines(loaded).show if sys.stderr.isatty() else None
+    solving = Run(loaded, options, arguments.started_s, watcher)
+    load_s = solving.elapsed_s
+    answer = until(deadline_s, progress, lambda: solving.solve(progress)) or solving.so_far()
+    lines = [words.size(loaded), *words.answer(loaded, answer)]
+    if answer.choice is not None:
+        listed = ",".join(map(str, answer.choice[:_MAX_LISTED]))
+        rest = ",... (whole with --json or -o)" * (len(answer.choice) > _MAX_LISTED)
+        lines.append(f"choice {listed}{rest}")
+    document = answer_json(answer) | {"load_s": load_s, "elapsed_s": solving.elapsed_s}
+    return Outcome(document, [*lines], yes=answer.choice is not None)
+
+
+class _Lines:
+    """A line for each improvement, but not faster than one can read."""
+
+    def __init__(self, loaded: Loaded) -> None:
+        self._loaded, self._shown_s = loaded, -math.inf
+
+    def show(self, sample: Sample) -> None:
+        if time.monotonic() - self._shown_s >= _LINE_PERIOD_S:
+            self._shown_s = time.monotonic()
+            print(words.sample(self._loaded, sample), file=sys.stderr)
+
+
+def _ranged(kind: Callable[[str], float], least: float, most: float) -> Callable[[str], float]:
+    def convert(word: str) -> float:
+        try:
+            value = kind(word)
+        except ValueError:
+            value = math.nan
+        if not least <= value <= most:
+            what = "a whole number" if kind is int else "a number"
+            raise argparse.ArgumentTypeError(f"{word} is not {what} from {least} to {most:,.0f}")
+        return value
+
+    return convert

@@ -1,0 +1,1 @@
+"""The solver's problems as files: reading, writing, and answers in exact integers."""

@@ -1,0 +1,95 @@
+"""Reads a problem of either kind, and a choice for it."""
+
+import gc
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from shardwright.core.errors import InputError
+from shardwright.core.progress import Progress
+from shardwright.formats.problems.contest import read_contest
+from shardwright.formats.problems.loaded import Loaded
+from shardwright.formats.problems.native import check_choice, read_native
+from shardwright.formats.problems.pool import Pool
+from shardwright.formats.problems.schema import ContestNodes, decode
+from shardwright.formats.problems.source import read_bytes
+
+_INDICES = re.compile(r"\[?[-+0-9,\s]*\]?")
+
+
+def read_problem(path: Path, progress: Progress | None = None) -> Loaded:
+    progress = progress or Progress()
+    progress.report(f"Reading {path.name}")
+    with _named(str(path)):
+        name = path.name.removesuffix(".gz").removesuffix(".json")
+        return parse_problem(read_bytes(path, progress), name, progress)
+
+
+def parse_problem(data: bytes | bytearray, name: str, progress: Progress | None = None) -> Loaded:
+    """`name` stands where the text gives none."""
+    with _collector_paused():
+        body, pool = decode(data), Pool(progress or Progress())
+        if body.nodes is None:
+            raise InputError("has no `nodes`, so it is not a problem; see docs/problems.md")
+        if isinstance(body.nodes, ContestNodes):
+            return read_contest(body, body.nodes, body.name or name, pool)
+        return read_native(body, body.nodes, body.name or name, pool)
+
+
+def read_choice(given: str, loaded: Loaded) -> tuple[int, ...]:
+    """Indices as in `3,1,2`, or a file that holds them or an answer of `solve`."""
+    # Unlike Path's, this check takes a list that is too long to be a name.
+    if _INDICES.fullmatch(given) and not os.path.isfile(given):  # noqa: PTH113
+        place, choice = "the choice", _indices(given, "the choice")
+    else:
+        with _named(given):
+            text = read_bytes(Path(given), Progress()).decode(errors="replace").strip()
+        place = f"{given}: choice"
+        choice = _answer(text, given) if text.startswith("{") else _indices(text, place)
+    check_choice(loaded.problem, choice, place)
+    return choice
+
+
+class _Answer(msgspec.Struct):
+    choice: tuple[int, ...]
+
+
+def _answer(text: str, source: str) -> tuple[int, ...]:
+    try:
+        return msgspec.json.decode(text, type=_Answer).choice
+    except (msgspec.DecodeError, RecursionError):
+        raise InputError(f"{source}: holds no `choice`, a list of strategy indices") from None
+
+
+def _indices(text: str, place: str) -> tuple[int, ...]:
+    words = re.split(r"\s*,\s*|\s+", bare) if (bare := text.strip("[] \t\r\n")) else []
+    for at, word in enumerate(words):
+        if not re.fullmatch(r"[-+]?[0-9]{1,18}", word):
+            raise InputError(f"{place}[{at}]: {word[:20]!r} is not a strategy's index")
+    return tuple(map(int, words))
+
+
+@contextmanager
+def _named(source: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    except MemoryError:
+        raise InputError(f"{source}: too large for this machine's memory") from None
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Half a million new objects, and no cycle among them: collecting would only cost time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,45 @@
+"""The JSON of `solve`. An infinite cost is "inf", and what does not exist is null."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from shardwright.formats.problems.exact import Totals, broken_limits, least_totals, totals
+from shardwright.formats.problems.loaded import Loaded, Number, plain
+from shardwright.formats.problems.solving import Answer
+from shardwright.solver.evaluation import evaluate
+
+_PARTS = ("compute", "communication", "resharding", "overbudget", "peak_memory")
+
+
+def answer_json(answer: Answer) -> dict[str, Any]:
+    return {
+        "status": answer.status,
+        "objective": answer.objective,
+        "lower_bound": answer.lower_bound,
+        "gap": answer.gap,
+        "peak_memory": answer.totals.peak_memory if answer.totals else None,
+        "first_answer_s": answer.first_answer_s,
+        "history": [vars(sample) for sample in answer.history],
+        "choice": None if answer.choice is None else list(answer.choice),
+    }
+
+
+def evaluation_json(loaded: Loaded, choice: Sequence[int]) -> dict[str, Any]:
+    scored, exact = evaluate(loaded.problem, choice), totals(loaded, choice)
+    violations = [*scored.violations, *broken_limits(loaded, exact)]
+    return {
+        **_parts(exact),
+        "objective": _spelt(exact.objective),
+        "lower_bound": _parts(least_totals(loaded)),
+        "departures": plain(scored.departures),
+        "violations": list(dict.fromkeys(violations)),
+    }
+
+
+def _parts(scored: Totals) -> dict[str, Number | str]:
+    return {part: _spelt(getattr(scored, part)) for part in _PARTS}
+
+
+def _spelt(value: Number) -> Number | str:
+    return "inf" if value == math.inf else value

@@ -1,0 +1,68 @@
+"""A problem file's text as UTF-8, unpacked and within the size limit."""
+
+import codecs
+import gzip
+import io
+import zlib
+from pathlib import Path
+
+from shardwright.core.errors import InputError
+from shardwright.core.progress import Progress
+
+MAX_PROBLEM_BYTES = 512 * 2**20
+
+GZIP_MARK = b"\x1f\x8b"
+_CHUNK_BYTES = 2**20
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (b"{\0", "utf-16-le"),
+    (b"\0{", "utf-16-be"),
+)
+
+
+def read_bytes(path: Path, progress: Progress) -> bytearray:
+    try:
+        with path.open("rb") as file:
+            if path.stat().st_size > MAX_PROBLEM_BYTES:
+                raise _too_large()
+            packed = file.peek(2).startswith(GZIP_MARK)
+            return as_utf8(_read(gzip.GzipFile(fileobj=file) if packed else file, progress))
+    except FileNotFoundError:
+        raise InputError("no such file; check the path") from None
+    except EOFError:
+        raise InputError("the gzip data is cut short; copy or download the file again") from None
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"the gzip data is damaged ({error}); copy it again") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot be read ({getattr(error, 'strerror', None) or error})") from None
+
+
+def as_utf8(data: bytearray, errors: str = "strict") -> bytearray:
+    if data.startswith(codecs.BOM_UTF8):
+        del data[: len(codecs.BOM_UTF8)]
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            try:
+                return bytearray(data.decode(encoding, errors), "utf-8")
+            except UnicodeError:
+                raise InputError(f"cut short, or not {encoding.upper()} throughout") from None
+    return data
+
+
+def _read(file: io.BufferedIOBase, progress: Progress) -> bytearray:
+    data = bytearray()
+    while chunk := file.read(_CHUNK_BYTES):
+        progress.check()
+        data += chunk
+        if len(data) > MAX_PROBLEM_BYTES:
+            raise _too_large()
+    return data
+
+
+def _too_large() -> InputError:
+    return InputError(
+        f"over {MAX_PROBLEM_BYTES >> 20} MiB of JSON, which is the limit of a problem"
+    )
