@@ -40,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="stop after N rounds, so that the run repeats itself",
     )
+    add("--frontier", action="store_true", help="also trace cost against peak memory")
     add(
         "--evaluate",
         metavar="CHOICE",
@@ -67,12 +68,14 @@ def _solve(arguments: argparse.Namespace, progress: Progress) -> Outcome:
     limit_s = arguments.time_limit
     if limit_s is None:
         limit_s = 1e7 if arguments.work_limit else DEFAULT_LIMIT_S
-    options = Options(limit_s, arguments.gap, arguments.seed, arguments.work_limit)
+    options = Options(
+        limit_s, arguments.gap, arguments.seed, arguments.work_limit, arguments.frontier
+    )
     deadline_s = arguments.started_s + limit_s + _GRACE_S
     loaded = until(deadline_s, progress, lambda: read_problem(arguments.problem, progress))
     if loaded is None:
         unread = "unknown: stopped before the file was read; allow more time"
-        return Outcome(answer_json(Answer("unknown")), [unread], yes=False)
+        return Outcome(answer_json(Answer("unknown"), None), [unread], yes=False)
 
     watcher = _Lines(loaded).show if sys.stderr.isatty() else None
     solving = Run(loaded, options, arguments.started_s, watcher)
@@ -83,7 +86,9 @@ def _solve(arguments: argparse.Namespace, progress: Progress) -> Outcome:
         listed = ",".join(map(str, answer.choice[:_MAX_LISTED]))
         rest = ",... (whole with --json or -o)" * (len(answer.choice) > _MAX_LISTED)
         lines.append(f"choice {listed}{rest}")
-    document = answer_json(answer) | {"load_s": load_s, "elapsed_s": solving.elapsed_s}
+    if answer.frontier:
+        lines += ["", *words.frontier(loaded, answer.frontier)]
+    document = answer_json(answer, loaded) | {"load_s": load_s, "elapsed_s": solving.elapsed_s}
     return Outcome(document, [*lines], yes=answer.choice is not None)
 
 

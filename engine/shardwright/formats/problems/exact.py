@@ -11,10 +11,13 @@ import numpy as np
 from shardwright.core.arrays import Floats
 from shardwright.formats.problems.loaded import Integers, Loaded, Number, plain
 from shardwright.solver.evaluation import ROUNDING, evaluate, lower_bounds
+from shardwright.solver.incumbent import TOLERANCE
 from shardwright.solver.problem import NodeMemory, Problem, Table
 
 # From here on, the solver's allowance for rounding is most of a unit.
 _COARSE = 0.1 / ROUNDING
+# So few may be solved to the last unit, which then has to be more than the tolerance.
+_FEW_NODES = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,11 +121,12 @@ def rebased(loaded: Loaded) -> tuple[Problem, int]:
 
 
 def _is_coarse(problem: Problem, integers: Integers) -> bool:
-    if integers.arrays or problem.budgets[np.isfinite(problem.budgets)].max(initial=0) >= _COARSE:
+    coarse = 1 / TOLERANCE if len(problem.nodes) <= _FEW_NODES else _COARSE
+    if integers.arrays or problem.budgets[np.isfinite(problem.budgets)].max(initial=0) >= coarse:
         return True
     least = _Floors(integers).least
     floor = sum(least(node.compute) + least(node.communication) for node in problem.nodes)
-    return floor + sum(least(edge.cost.values) for edge in problem.edges) >= _COARSE
+    return floor + sum(least(edge.cost.values) for edge in problem.edges) >= coarse
 
 
 class _Floors:

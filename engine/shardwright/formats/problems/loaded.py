@@ -1,10 +1,12 @@
 """A problem, with what its file says beyond the solver's arrays."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from shardwright.core.arrays import Floats
+from shardwright.core.units import format_bytes
 from shardwright.solver.problem import Problem
 
 FORMAT = 1
@@ -37,6 +39,16 @@ class Loaded:
     start: tuple[int, ...] | None = None
     gap: float = 0.0
 
+    @property
+    def budgets(self) -> list[Number]:
+        return self.integers.budgets if self.integers else self.problem.budgets.tolist()
+
+    def cost_text(self, value: Number | None) -> str:
+        return _amount(value, self.units.get("cost", ""))
+
+    def size_text(self, value: Number | None) -> str:
+        return _amount(value, self.units.get("size", ""))
+
     def time_of(self, row: int) -> int:
         return self.times[row] if self.times else row
 
@@ -47,3 +59,12 @@ class Loaded:
 def plain(value: float) -> Number:
     """A whole number prints without a fraction."""
     return int(value) if float(value).is_integer() else float(value)
+
+
+def _amount(value: Number | None, unit: str) -> str:
+    if value is None or value == math.inf:
+        return "none" if value is None else "inf"
+    if unit == "B":
+        return format_bytes(value)
+    number = f"{int(value):,}" if value == int(value) else f"{value:,.7g}"
+    return f"{number} {unit}".rstrip()

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from shardwright.formats.problems.causes import Why
 from shardwright.formats.problems.exact import Totals, broken_limits, least_totals, totals
 from shardwright.formats.problems.loaded import Loaded, Number, plain
 from shardwright.formats.problems.solving import Answer
@@ -12,8 +13,9 @@ from shardwright.solver.evaluation import evaluate
 _PARTS = ("compute", "communication", "resharding", "overbudget", "peak_memory")
 
 
-def answer_json(answer: Answer) -> dict[str, Any]:
-    return {
+def answer_json(answer: Answer, loaded: Loaded | None) -> dict[str, Any]:
+    """`loaded` is None where the time ran out in the reading."""
+    document: dict[str, Any] = {
         "status": answer.status,
         "objective": answer.objective,
         "lower_bound": answer.lower_bound,
@@ -22,6 +24,29 @@ def answer_json(answer: Answer) -> dict[str, Any]:
         "first_answer_s": answer.first_answer_s,
         "history": [vars(sample) for sample in answer.history],
         "choice": None if answer.choice is None else list(answer.choice),
+    }
+    if answer.why and loaded:
+        document["why"] = _why(loaded, answer.why)
+    if answer.frontier:
+        document["frontier"] = [vars(point) for point in answer.frontier.points]
+        document["frontier_exact"] = answer.frontier.exact
+    return document
+
+
+def _why(loaded: Loaded, why: Why) -> dict[str, Any]:
+    peak = why.peak and {
+        "row": why.peak.row,
+        "time_step": None if loaded.row_names else loaded.time_of(why.peak.row),
+        "memory": why.peak.memory,
+        "largest": [vars(tensor) for tensor in why.peak.largest],
+    }
+    return {
+        "cause": why.cause,
+        "message": why.message,
+        "nodes": why.nodes,
+        "least_budget": next((r.least for r in why.remedies if r.limit == "memory"), None),
+        "peak": peak,
+        "remedies": [{"proved": remedy.proved, **vars(remedy)} for remedy in why.remedies],
     }
 
 

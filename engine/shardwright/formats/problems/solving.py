@@ -8,15 +8,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from shardwright.core.progress import Progress
+from shardwright.formats.problems.causes import Why, explained
 from shardwright.formats.problems.exact import Totals, broken_limits, rebased, totals
 from shardwright.formats.problems.loaded import Loaded, Number
-from shardwright.solver.evaluation import ROUNDING
+from shardwright.solver.frontier import Frontier, Point, frontier
+from shardwright.solver.incumbent import TOLERANCE
+from shardwright.solver.infeasibility import diagnose
 from shardwright.solver.problem import Problem
 from shardwright.solver.solve import Solution, Update, solve
 
 DEFAULT_LIMIT_S = 30.0
 # A bound that creeps up is noted no more often than this.
 _BOUND_PERIOD_S = 0.05
+# Most of what a search for the least budget finds, it finds early.
+_DIAGNOSIS_S = 8.0
+# Of the time, where a frontier is to follow.
+_ANSWER_SHARE = 0.25
 # For scoring the answer in integers and printing it.
 _CLOSING_S_PER_ENTRY = 2e-6
 
@@ -28,6 +35,7 @@ class Options:
     gap: float | None = None
     seed: int = 0
     work_limit: int | None = None
+    frontier: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,8 @@ class Answer:
     totals: Totals | None = None
     lower_bound: Number | None = None
     history: tuple[Sample, ...] = ()
+    why: Why | None = None
+    frontier: Frontier | None = None
 
     @property
     def objective(self) -> Number | None:
@@ -77,6 +87,7 @@ class Run:
         self._offset = 0
         self._history: list[Sample] = []
         self._best = Update(0.0, math.inf, 0.0, None)
+        self._settled: Answer | None = None
 
     @property
     def elapsed_s(self) -> float:
@@ -90,6 +101,51 @@ class Run:
 
     def solve(self, progress: Progress) -> Answer:
         """Raises CancelledError, after which `so_far` holds the best."""
+        answer = self._settled = self._best_choice(progress)
+        if answer.status == "infeasible":
+            found = diagnose(self.loaded.problem, min(self._share_s, _DIAGNOSIS_S), progress)
+            answer = self._settled = replace(answer, why=explained(self.loaded, found))
+        return self.trace(answer, progress) if self.options.frontier else answer
+
+    def trace(self, answer: Answer, progress: Progress) -> Answer:
+        """Adds the frontier to an answer, in the time that is left."""
+        exact: dict[Point, Point] = {}
+
+        def note(so_far: Frontier) -> None:
+            for point in (point for point in so_far.points if point not in exact):
+                scored = totals(self.loaded, point.choice)
+                cost = scored.compute + scored.communication + scored.resharding
+                exact[point] = Point(cost, scored.peak_memory, point.choice)
+            points = tuple(exact[point] for point in so_far.points)
+            self._settled = replace(answer, frontier=Frontier(points, so_far.exact))
+
+        note(Frontier((), exact=False))
+        traced = frontier(
+            self.loaded.problem,
+            time_limit_s=self.remaining_s,
+            gap=self._gap,
+            progress=progress,
+            seed=self.options.seed,
+            known=answer.choice,
+            listener=note,
+        )
+        note(traced)
+        return self.so_far()
+
+    def so_far(self) -> Answer:
+        """May be called from any thread."""
+        best = self._best
+        return self._settled or self._answer("feasible", best.choice, best.lower_bound)
+
+    @property
+    def _gap(self) -> float:
+        return self.loaded.gap if self.options.gap is None else self.options.gap
+
+    @property
+    def _share_s(self) -> float:
+        return self.remaining_s * (_ANSWER_SHARE if self.options.frontier else 1)
+
+    def _best_choice(self, progress: Progress) -> Answer:
         progress.report("Solving")
         problem, self._offset = rebased(self.loaded)
         solution = self._solve(problem, progress, self._note)
@@ -100,23 +156,17 @@ class Run:
             answer = self._answer("feasible", safe.choice, solution.lower_bound)
         return answer
 
-    def so_far(self) -> Answer:
-        """May be called from any thread."""
-        best = self._best
-        return self._answer("feasible", best.choice, best.lower_bound)
-
     def _solve(
         self, problem: Problem, progress: Progress, listener: Callable[[Update], None] | None
     ) -> Solution:
-        options = self.options
         return solve(
             problem,
             start=self.loaded.start,
-            time_limit_s=self.remaining_s,
-            gap=self.loaded.gap if options.gap is None else options.gap,
+            time_limit_s=self._share_s,
+            gap=self._gap,
             progress=progress,
-            seed=options.seed,
-            work_limit=options.work_limit,
+            seed=self.options.seed,
+            work_limit=self.options.work_limit,
             listener=listener,
         )
 
@@ -152,7 +202,7 @@ class Run:
 
 
 def _narrowed(problem: Problem) -> Problem:
-    share = 1 - 4 * ROUNDING
+    share = 1 - TOLERANCE
     budgets = problem.budgets
     if problem.overbudget_coeff is None:
         budgets = np.minimum(budgets, budgets * share)
