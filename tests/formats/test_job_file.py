@@ -6,7 +6,8 @@ import pytest
 from jobs import job_of
 from shardwright.core.errors import InputError
 from shardwright.formats.job_file import load_job, read_job
-from shardwright.formats.saving import save_job, write_file
+from shardwright.formats.saving import save_job
+from shardwright.formats.writing import write_file
 from shardwright.spec import presets
 from shardwright.spec.overrides import parse_overrides, with_overrides
 

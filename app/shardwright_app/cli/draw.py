@@ -7,7 +7,7 @@ from pathlib import Path
 from shardwright.core.errors import InputError, suggestion
 from shardwright.core.progress import Progress
 from shardwright.formats.job_file import load_job
-from shardwright.formats.saving import write_file
+from shardwright.formats.writing import write_file
 from shardwright.planning.choose import NothingFitsError, valid_plan, with_plan
 from shardwright.planning.description import Description
 from shardwright.planning.search import search

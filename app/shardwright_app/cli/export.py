@@ -7,7 +7,7 @@ from pathlib import Path
 from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
 from shardwright.formats.export import TARGETS, CannotExportError, Launcher, export, export_plan
-from shardwright.formats.saving import write_file
+from shardwright.formats.writing import write_file
 from shardwright.planning.choose import InvalidPlanError, checked_plan
 from shardwright_app.cli import shard, text
 from shardwright_app.cli.arguments import add_job, job_from

@@ -13,7 +13,8 @@ from shardwright.formats.launch import (
     table_text,
 )
 from shardwright.formats.runs import Base
-from shardwright.formats.saving import job_text, save_job, write_file
+from shardwright.formats.saving import job_text, save_job
+from shardwright.formats.writing import write_file
 from shardwright.spec.overrides import parse_overrides
 from shardwright_app.cli.outcome import Outcome
 

@@ -14,7 +14,8 @@ from shardwright.cost.estimate import Estimate
 from shardwright.formats.job_file import read_job
 from shardwright.formats.plans_csv import plans_csv
 from shardwright.formats.results import ranking_json
-from shardwright.formats.saving import save_job, write_file
+from shardwright.formats.saving import save_job
+from shardwright.formats.writing import write_file
 from shardwright.planning.choose import NothingFitsError, with_plan
 from shardwright.planning.complete import brief_section
 from shardwright.planning.search import search

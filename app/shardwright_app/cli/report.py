@@ -5,7 +5,7 @@ from pathlib import Path
 
 from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
-from shardwright.formats.saving import write_file
+from shardwright.formats.writing import write_file
 from shardwright.planning.choose import valid_plan, with_plan
 from shardwright.planning.search import search
 from shardwright_app.cli.arguments import add_job, job_from

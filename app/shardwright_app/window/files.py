@@ -9,7 +9,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
 from shardwright.core.errors import InputError
-from shardwright.formats.saving import write_file
+from shardwright.formats.writing import write_file
 from shardwright_app.figures.catalog import SUFFIXES
 from shardwright_app.window.frame import NAME, settings
 from shardwright_app.window.state import opening

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shardwright.core.progress import Progress
 from shardwright.formats.plans_csv import plans_csv
-from shardwright.formats.saving import write_file
+from shardwright.formats.writing import write_file
 from shardwright_app.report.page import report_html
 from shardwright_app.window.files import Files
 from shardwright_app.window.state.inquiry import Inquiry

@@ -11,20 +11,71 @@ DTYPE_BYTES |= {"bool": 1.0, "int32": 4.0, "int64": 8.0}
 # Four bits a weight, and a byte of scale for each 64 of them.
 DTYPE_BYTES["nf4"] = 0.5 + 1 / 64
 
-_THOUSANDS = re.compile(r"\d{1,3}((,\d{3})+|( \d{3})+)")
-_SUFFIXED = re.compile(r"([-+]?[\d.]+(?:e[-+]?\d{1,2})?)\s*([kmbgt]?)")
+# 8.192 and 8,192: three decimals in one country, and thousands in the next.
+TWO_WAYS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d+)?")
+_DECIMAL_COMMA = re.compile(r"\d+,\d+(?:e[-+]?\d+)?")
+_SUFFIXED = re.compile(r"([-+]?)(.*?[\d.]) ?([kmbgt]?)")
+_PLAIN = re.compile(r"[\d.]+(?:e[-+]?\d{1,2})?")
 _POWERS = {"": 0, "k": 1, "m": 2, "b": 3, "g": 3, "t": 4}
+_LONGEST_NUMBER = 64
+
+
+class TwoWaysError(ValueError):
+    """A number whose mark may be a decimal one, or part its thousands."""
+
+    def __init__(self, word: str) -> None:
+        decimal = float(word.replace(",", "."))
+        super().__init__(f"reads in two ways; write {round(decimal * 1000)} or {decimal:g}")
 
 
 def parse_number(text: str, kilo: int = 1024) -> float:
-    """Read `8k`, `4M`, `1e6` or `128,256`. Raises ValueError for anything else."""
-    word = normalize("NFKC", text).strip().lower().replace("_", "")
-    if _THOUSANDS.fullmatch(word):
-        word = word.replace(",", "").replace(" ", "")
-    if not (match := _SUFFIXED.fullmatch(word)):
+    """Read `8k`, `1e6`, `128,256`, `1.207,5` or `79,5`. Raises ValueError for anything else.
+
+    Where both readings hold, a point is decimal and a comma is not.
+    """
+    word = folded(text).replace("_", "")
+    if len(word) > _LONGEST_NUMBER or not (match := _SUFFIXED.fullmatch(word)):
         raise ValueError(text)
-    scale: int = kilo ** _POWERS[match[2]]
-    return float(match[1]) * scale
+    sign, digits, suffix = match.groups()
+    mark = decimal_mark(digits) or "."
+    if grouped := _GROUPED.fullmatch(digits):
+        digits = digits if grouped[1] == mark else digits.replace(grouped[1], "")
+    if not _PLAIN.fullmatch(digits := digits.replace(mark, ".")):
+        raise ValueError(text)
+    scale: int = kilo ** _POWERS[suffix]
+    return float(sign + digits) * scale
+
+
+def parse_count(text: str) -> float:
+    """For what must be whole, and so is 8192 when it is written 8.192."""
+    word = folded(text)
+    if not TWO_WAYS.fullmatch(word):
+        return parse_number(word)
+    if word.endswith(".000"):
+        raise TwoWaysError(word)
+    return parse_number(word.replace(".", ","))
+
+
+def decimal_mark(word: str) -> str | None:
+    """The writer's decimal mark, if this number shows it."""
+    if TWO_WAYS.fullmatch(word):
+        return None
+    if grouped := _GROUPED.fullmatch(word):
+        return grouped[2] or {",": ".", ".": ","}.get(grouped[1])
+    if _DECIMAL_COMMA.fullmatch(word):
+        return ","
+    return "." if "." in word and _PLAIN.fullmatch(word) else None
+
+
+def loses_digits(word: str) -> bool:
+    """As a float, 32.000 would be 32, so it stays text until its key reads it."""
+    return word.endswith("0") and bool(TWO_WAYS.fullmatch(word))
+
+
+def folded(text: str) -> str:
+    """In lower case and plain letters, without the spaces around it."""
+    return normalize("NFKC", text).strip().lower()
 
 
 def _scaled(value: float, units: tuple[tuple[float, str], ...]) -> str:

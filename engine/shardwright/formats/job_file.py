@@ -9,6 +9,7 @@ from typing import Any
 
 from shardwright.core.documents import Document, parse, read_document, read_text
 from shardwright.core.errors import InputError, suggestion
+from shardwright.core.units import folded
 from shardwright.formats.references import check_references, sized_to_mesh
 from shardwright.model.configs import read_config
 from shardwright.model.decoder import build_graph
@@ -24,8 +25,8 @@ from shardwright.spec.plan import PlanSection
 from shardwright.spec.search import SearchSection
 from shardwright.spec.sharding import ShardingSection, read_mesh
 from shardwright.spec.training import Training
+from shardwright.spec.versions import FORMAT, check_format, own_keys
 
-FORMAT = 1
 SECTIONS = (
     "format",
     "model",
@@ -47,7 +48,6 @@ _DOTTED_KEYS = [
     )
     for key in section.model_fields
 ]  # fmt: skip
-_SUFFIXES = (".json", ".yaml", ".yml")
 _MAX_FROM_DEPTH = 8
 
 
@@ -61,7 +61,7 @@ def load_model(source: str | Path, overrides: Mapping[str, Any] | None = None) -
     """Of a job, or of a file that holds a model's mapping alone."""
     document, path = read_job(source)
     if "model" not in document and not document.keys() & {"cluster", "training"}:
-        document = {"model": {key: value for key, value in document.items() if key != "format"}}
+        document = {"model": own_keys(document, source)}
     with _naming(source, document):
         document = with_overrides(document, overrides or {})
         _check_sections(document)
@@ -91,7 +91,7 @@ def read_job(source: str | Path) -> tuple[Document, Path]:
             path = presets.folder("examples") / f"{example}.yaml"
         elif model := presets.find("models", str(source)) or presets.find("graphs", str(source)):
             return {"format": FORMAT, "model": model}, path
-        elif len(path.parts) == 1 and path.suffix.lower() not in _SUFFIXES:
+        elif len(path.parts) == 1 and path.suffix.lower() not in presets.SUFFIXES:
             hint = suggestion(str(source), (*presets.names("examples"), *presets.names("models")))
             raise InputError(f"{source} is not a file, an example or a model preset; {hint}")
     if path.is_dir():
@@ -107,7 +107,8 @@ def read_job(source: str | Path) -> tuple[Document, Path]:
 
 def is_config(document: Document) -> bool:
     """Whether this is a Hugging Face config.json, and not a file of ours."""
-    return bool(document.keys() & {"model_type", "architectures", "num_hidden_layers"})
+    keys = {folded(str(key)) for key in document}
+    return bool(keys & {"model_type", "architectures", "num_hidden_layers"})
 
 
 def resolve(document: Document, folder: Path) -> Job:
@@ -169,16 +170,8 @@ def resolve_model(value: Any, folder: Path) -> Model:
     return model
 
 
-def _check_format(document: Document) -> None:
-    version = document.get("format", FORMAT)
-    if str(version) not in (str(FORMAT), f"{FORMAT}.0", "None"):
-        newer = str(version).isdigit() and int(version) > FORMAT
-        fix = "it was saved by a newer Shardwright, so upgrade" if newer else f"write {FORMAT}"
-        raise InputError(f"format is {version!r}, and this version reads {FORMAT}; {fix}", "format")
-
-
 def _check_sections(document: Document) -> None:
-    _check_format(document)
+    check_format(document)
     for key in document:
         if key not in SECTIONS:
             hint = suggestion(key, [k for k in _DOTTED_KEYS if k.endswith(f".{key}")] or SECTIONS)
@@ -214,7 +207,11 @@ def _calibration_in(text: str, source: str) -> Calibration:
     document = parse(text, source)
     if not isinstance(document, dict):
         raise InputError(f"{source} is not what `shardwright calibrate` writes")
-    return Calibration.read(_without_format(canonical(document)), source)
+    keys = own_keys(document, source)
+    try:
+        return Calibration.read(keys, "calibration")
+    except InputError as error:
+        raise InputError(f"{source}: {str(error).removeprefix('calibration.')}") from None
 
 
 def _model_mapping(value: Any, folder: Path, depth: int) -> Any:
@@ -229,12 +226,15 @@ def _model_mapping(value: Any, folder: Path, depth: int) -> Any:
     if not isinstance(value, str):
         return value
     if presets.find("graphs", value):
-        return _without_format(presets.load("graphs", value, "model"))
-    if presets.find("models", value):
-        return presets.load("models", value, "model")
+        return presets.load("graphs", value, "model")
+    if name := presets.find("models", value):
+        mapping = presets.load("models", value, "model")
+        if is_config(mapping):
+            return read_config(mapping, str(presets.own_files("models")[name]))
+        return _model_mapping(mapping, presets.own_folder("models"), depth + 1)
     typed, path = _located(value, folder)
     if path is None:
-        if typed.suffix.lower() in _SUFFIXES or len(typed.parts) > 1:
+        if typed.suffix.lower() in presets.SUFFIXES or len(typed.parts) > 1:
             raise InputError(f"model is {value}, but there is no file {folder / typed}", "model")
         return presets.load("models", value, "model")
     if path.is_dir():
@@ -243,9 +243,9 @@ def _model_mapping(value: Any, folder: Path, depth: int) -> Any:
         document = read_document(path)
         if is_config(document):
             return read_config(document, str(path))
+        document = own_keys(document, path)
     except InputError as error:
         raise InputError(str(error), "model") from None
-    document = _without_format(canonical(document))
     return _model_mapping(document.get("model", document), path.parent, depth + 1)
 
 
@@ -253,11 +253,6 @@ def _merged(base: Any, changes: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(changes, dict)):
         return changes
     return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
-
-
-def _without_format(document: Document) -> Document:
-    _check_format(document)
-    return {key: value for key, value in document.items() if key != "format"}
 
 
 def _cluster(section: Any) -> Cluster:
@@ -268,14 +263,22 @@ def _cluster(section: Any) -> Cluster:
         device = {"from": device}
     if not isinstance(device, dict):
         return Cluster.read(section, "cluster")
-    base = device.get("from")
-    if str(base).lower().startswith("tpu"):
-        raise InputError(f"cluster.device is {base}, but a torus is not modelled", "cluster.device")
-    figures = {} if base is None else presets.load("devices", str(base), "cluster.device")
-    figures |= {key: value for key, value in device.items() if key != "from" and value is not None}
+    figures = _device_figures(device, 0)
     # A preset also gives the usual wiring, which the cluster's own keys override.
     wiring = {key: figures.pop(key) for key in list(figures) if key in Cluster.model_fields}
     own = {key: value for key, value in section.items() if value is not None}
     return Cluster.read(
         wiring | own | {"device": Device.read(figures, "cluster.device")}, "cluster"
     )
+
+
+def _device_figures(device: Document, depth: int) -> Document:
+    own = {key: value for key, value in device.items() if key != "from" and value is not None}
+    field = "cluster.device"
+    if (base := device.get("from")) is None:
+        return own
+    if depth > _MAX_FROM_DEPTH:
+        raise InputError(f"{field}.from leads in a circle; end it at a built-in device", field)
+    if str(base).lower().startswith("tpu"):
+        raise InputError(f"{field} is {base}, but a torus is not modelled", field)
+    return _device_figures(presets.load("devices", str(base), field), depth + 1) | own

@@ -9,9 +9,9 @@ from shardwright.core.documents import Document
 from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
 from shardwright.cost.estimate import Estimate, estimate
-from shardwright.formats.job_file import FORMAT
-from shardwright.formats.saving import job_text, write_file
+from shardwright.formats.saving import job_text
 from shardwright.formats.tables import Row
+from shardwright.formats.writing import write_file
 from shardwright.parallel.rules import broken_rules
 from shardwright.planning.calibration import Run
 from shardwright.planning.choose import InvalidPlanError, NothingFitsError, valid_plan
@@ -19,6 +19,7 @@ from shardwright.planning.complete import complete
 from shardwright.spec.calibration import Calibration
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Plan
+from shardwright.spec.versions import FORMAT
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,8 @@
-"""Writing files: all or nothing, and for a job, with the user's comments kept."""
+"""Saving a job, with the user's comments kept."""
 
 import io
 import json
 import os
-import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -12,33 +10,16 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.error import YAMLError
 
-from shardwright.core.documents import Document, read_document, read_text, untabbed
+from shardwright.core.documents import Document, read_document, read_text
 from shardwright.core.errors import InputError
-from shardwright.formats.job_file import FORMAT, SECTIONS, is_config
+from shardwright.core.units import loses_digits
+from shardwright.core.yaml_text import untabbed
+from shardwright.formats.job_file import SECTIONS, is_config
+from shardwright.formats.writing import write_file
 from shardwright.spec import presets
 from shardwright.spec.graph_model import is_graph
 from shardwright.spec.overrides import canonical_key, value_at, with_overrides
-
-
-def write_file(path: Path, data: bytes) -> None:
-    """Replace `path` in one move, so that a failure leaves what was there."""
-    try:
-        target = path.resolve()
-        if target.exists() and not target.is_file() and not target.is_dir():
-            target.write_bytes(data)  # A pipe or a device cannot be replaced.
-            return
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
-            draft = Path(folder) / "draft"
-            with draft.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"{path}: cannot be written ({reason}); choose another place") from None
+from shardwright.spec.versions import FORMAT
 
 
 def save_job(document: Document, path: Path, origin: Path) -> Document:
@@ -80,7 +61,7 @@ def _commented(yaml: YAML, origin: Path | None) -> CommentedMap:
     if origin is None or origin.suffix.lower() == ".json":
         return CommentedMap()
     try:
-        text = untabbed(read_text(origin))
+        text = untabbed(read_text(origin), str(origin))
         # An edit to a value that has an alias would change every place that uses it.
         aliased = any(getattr(event, "anchor", None) for event in yaml.parse(text))
         tree = None if aliased else yaml.load(text)
@@ -110,6 +91,8 @@ def _merge(tree: CommentedMap, wanted: Document, parents: tuple[str, ...]) -> No
 
 
 def _same(first: Any, second: Any) -> bool:
+    if isinstance(first, float) and isinstance(second, str) and loses_digits(second):
+        return f"{first:.3f}" == second
     return bool(first == second) and isinstance(first, bool) == isinstance(second, bool)
 
 

@@ -1,28 +1,33 @@
 """Tables of runs: a CSV in which each row is a set of overrides."""
 
 import csv
-import io
 import re
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from shardwright.core.documents import Document, read_text
 from shardwright.core.errors import InputError
+from shardwright.core.limits import MAX_ROWS
+from shardwright.core.units import TWO_WAYS, decimal_mark, folded
 from shardwright.formats.job_file import SECTIONS, resolve
+from shardwright.spec.fields import Unsettled
 from shardwright.spec.job import Job
 from shardwright.spec.measurements import Measured
-from shardwright.spec.overrides import parse_value, with_overrides
+from shardwright.spec.overrides import key_path, parse_value, with_overrides
 
-MAX_ROWS = 100_000
-
-_KEY = re.compile(r"[A-Za-z_]\w*(\.[\w -]+)+")
-_DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
-_THOUSAND_OR_ONE = re.compile(r"([1-9]\d{0,2})[.,]000")
 _MEASURED = "measured."
 _HEADER_WITHIN = 20
+_SECTIONS = {*SECTIONS, "measured"}
+_DOTTED = re.compile(r"[a-z_]\w*\.\w.*")
+# In these columns, 2,4 is two numbers.
+_LISTS = ("search.", "plan.stage_")
+# A comment, though #1 is a name; and a spreadsheet's sum.
+_NO_RUN = re.compile(r"#(?!\d).*|(grand )?totals?:?|sum:?", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -47,71 +52,94 @@ class Row:
 
 
 def read_table(path: Path) -> list[Row]:
-    text = read_text(path)
+    lines = read_text(path).split("\n")
     try:
-        delimiter, lines, at = _find_header(text, path)
+        delimiter, at = _find_header(lines, path)
+        (_, titles), *records = _records(lines, at, delimiter, path)
     except csv.Error as error:
         raise InputError(f"{path}: not a CSV table: {error}") from None
-    if len(lines) > MAX_ROWS:
-        raise InputError(f"{path}: over {MAX_ROWS:,} rows; split it")
-    header = [_column(cell) for cell in lines[at]]
-    for key in (key for key in header if _KEY.fullmatch(key) and header.count(key) > 1):
-        raise InputError(f"{path}: the column {key} appears twice; remove one")
+    header = list(map(_column, titles))
+    keys = {place: name for place, name in enumerate(header) if _DOTTED.fullmatch(name)}
+    for key, count in Counter(keys.values()).items():
+        if count > 1:
+            raise InputError(f"{path}: the column {key} appears twice; remove one")
+    named_at = header.index("id") if "id" in header else len(header)
 
     rows: list[Row] = []
-    for number, line in enumerate(lines[at + 1 :], start=at + 2):
-        cells = [cell.strip() for cell in line]
-        if not any(cells) or cells[0].startswith("#") or list(map(_column, line)) == header:
+    for number, cells in records:
+        if cells == titles or _NO_RUN.fullmatch(cells[0]):
             continue
         fault = None
-        if delimiter != ",":
-            fault = _ambiguity(header, cells)
-            cells = [c.replace(",", ".") if _is_decimal(c) else c for c in cells]
         if any(cells[len(header) :]):
             fault = f"line {number} has more cells than the header; quote any that hold commas"
-        named = dict(zip(header, cells, strict=False))
-        keyed = {key: cell for key, cell in named.items() if cell and _KEY.fullmatch(key)}
-        rows.append(Row(named.get("id") or str(len(rows) + 1), number, keyed, fault))
-    return rows
+        keyed = {keys[place]: cell for place, cell in enumerate(cells) if cell and place in keys}
+        name = cells[named_at] if named_at < min(len(cells), len(header)) else ""
+        rows.append(Row(name or str(len(rows) + 1), number, keyed, fault))
+    return _settled(rows, delimiter)
 
 
 def _column(cell: str) -> str:
-    section, dot, rest = cell.strip().partition(".")
-    return section.lower() + dot + (rest.lower() if section.lower() == "measured" else rest)
+    """A key in its one spelling, or a label."""
+    section, dot, _ = cell.partition(".")
+    return ".".join(key_path(cell)) if dot and folded(section) in _SECTIONS else folded(cell)
 
 
-def _find_header(text: str, path: Path) -> tuple[str, list[list[str]], int]:
-    """The first line that names a key. Titles may stand above it."""
-    sections = {*SECTIONS, "measured"}
+def _find_header(lines: list[str], path: Path) -> tuple[str, int]:
+    """The delimiter and the line that name the most keys. Titles may stand above it."""
 
-    def keys(line: list[str]) -> int:
-        names = map(_column, line)
-        return sum(bool(_KEY.fullmatch(n)) and n.partition(".")[0] in sections for n in names)
+    def score(choice: tuple[str, int]) -> tuple[int, int]:
+        cells = next(csv.reader([lines[choice[1]]], delimiter=choice[0], skipinitialspace=True), [])
+        parts = (cell.partition(".") for cell in cells)
+        keys = sum(bool(rest) and folded(section) in _SECTIONS for section, _, rest in parts)
+        return keys, sum(map(bool, cells))
 
-    for at, line in enumerate(text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]):
-        counts = {d: keys(next(csv.reader([line], delimiter=d), [])) for d in ",;\t"}
-        delimiter = max(counts, key=counts.__getitem__)
-        if counts[delimiter]:
-            rest = io.StringIO(text.split("\n", at)[at])
-            lines = csv.reader(rest, delimiter=delimiter, skipinitialspace=True)
-            return delimiter, [[]] * at + list(lines), at
-    raise InputError(f"{path}: no header names a key; columns are dotted keys, such as plan.tp")
+    best = max(product(",;\t", range(min(len(lines), _HEADER_WITHIN))), key=score)
+    if not score(best)[0]:
+        raise InputError(f"{path}: no header names a key; columns are dotted keys, such as plan.tp")
+    return best
 
 
-def _ambiguity(header: list[str], cells: list[str]) -> str | None:
-    """2,000 is a whole number in either reading, so no later check would catch the wrong one."""
-    for key, cell in zip(header, cells, strict=False):
-        match = _THOUSAND_OR_ONE.fullmatch(cell)
-        if match and _KEY.fullmatch(key) and not key.startswith(_MEASURED):
-            return f"{key} is {cell}, which reads in two ways; write {match[1]}000 or {match[1]}"
-    return None
+def _records(lines: list[str], at: int, delimiter: str, path: Path) -> list[tuple[int, list[str]]]:
+    """From the header on, with their line numbers and without the empty ones."""
+    ended = (f"{line}\n" for line in (*lines[at:], ""))
+    reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=True)
+    records, number = [], at + 1
+    for record in reader:
+        if any(cells := [cell.strip() for cell in record]):
+            records.append((number, cells))
+        if record and at + reader.line_num > len(lines):
+            raise InputError(f"{path}: a quote in line {number} is never closed; close it")
+        if len(records) > MAX_ROWS + 1:
+            raise InputError(f"{path}: over {MAX_ROWS:,} rows; split it")
+        number = at + reader.line_num + 1
+    return records
 
 
-def _is_decimal(cell: str) -> bool:
-    """Where commas do not part cells, spreadsheets write 1,5 for 1.5."""
-    return bool(_DECIMAL_COMMA.fullmatch(cell))
+def _settled(rows: list[Row], delimiter: str) -> list[Row]:
+    """Whether 1,600 is 1.6 follows from the table's other numbers, or else from its delimiter."""
+    numbers = {v for row in rows for k, v in row.cells.items() if not k.startswith(_LISTS)}
+    shown = {decimal_mark(folded(number)) for number in numbers} - {None}
+
+    def settled(key: str, cell: str) -> str:
+        if not TWO_WAYS.fullmatch(cell) or ("," in cell and key.startswith(_LISTS)):
+            return cell
+        mark, digits = cell[-4], cell[:-4] + cell[-3:]
+        if not shown and delimiter == ",":
+            return cell
+        if len(shown) == 1 and mark not in shown:
+            return digits
+        if len(shown) == 1:  # A last zero, so that 2,000 is not asked about again.
+            return cell.replace(",", ".") + "0" * cell.endswith("000")
+        usual = "," if delimiter == ";" else "."
+        return cell.replace(",", ".") if mark == usual else Unsettled(cell)
+
+    return [replace(row, cells={k: settled(k, v) for k, v in row.cells.items()}) for row in rows]
+
+
+def _value(text: str, key: str) -> Any:
+    return text if isinstance(text, Unsettled) else _parsed(text, key)
 
 
 @lru_cache(maxsize=4096)
-def _value(text: str, key: str) -> Any:
+def _parsed(text: str, key: str) -> Any:
     return parse_value(text, f"column {key}")

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from shardwright.core.errors import InputError, suggestion
+from shardwright.core.limits import MAX_TENSOR_DIMS
 from shardwright.model.builder import Builder
 from shardwright.model.graph import Block, Graph, Kind, Place, Tensor, View
 from shardwright.model.own_functions import FUNCTIONS, Call
 from shardwright.model.own_syntax import Line, LineError, parse_line
 from shardwright.spec.graph_model import GraphBlock, GraphModel
 
-MAX_DIMS = 6
 _DTYPES = ("fp32", "bf16", "fp16", "fp8", "int8", "int32", "int64", "bool")
 _SOURCES = ("input", "data", "parameter")
 _NORMALISING = ("norm", "softmax")
@@ -176,8 +176,8 @@ class _Reader:
         return self._checked([dim for dims in words for dim in dims])
 
     def _checked(self, dims: Sequence[str], view: View = "main") -> tuple[str, ...]:
-        if not 0 < len(dims) <= MAX_DIMS:
-            raise LineError(f"a tensor has 1 to {MAX_DIMS} dims, not {len(dims)}")
+        if not 0 < len(dims) <= MAX_TENSOR_DIMS:
+            raise LineError(f"a tensor has 1 to {MAX_TENSOR_DIMS} dims, not {len(dims)}")
         for dim in dims:
             if dim not in self._sizes and (dim, view) != ("slots", "experts"):
                 raise LineError(f"dim {dim} has no size in dims; {suggestion(dim, self._sizes)}")

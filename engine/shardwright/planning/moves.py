@@ -5,11 +5,12 @@ from math import gcd, log
 from typing import Any, TypeAlias
 
 from shardwright.core.factors import divisors
+from shardwright.core.limits import MAX_CHUNKS_PER_STAGE, MAX_STAGES
 from shardwright.parallel.stages import default_stage_layers
 from shardwright.spec import presets
 from shardwright.spec.framework import framework_named
 from shardwright.spec.job import Job
-from shardwright.spec.plan import MAX_CHUNKS_PER_STAGE, MAX_STAGES, Plan, PlanSection, takes_chunks
+from shardwright.spec.plan import Plan, PlanSection, takes_chunks
 
 # By bare key, as rules name them.
 Move: TypeAlias = dict[str, Any]

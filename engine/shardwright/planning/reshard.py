@@ -6,6 +6,7 @@ from math import prod
 
 from shardwright.core.collectives import Collective
 from shardwright.core.errors import InputError
+from shardwright.core.limits import MAX_RESHARD_AXES, MAX_RESHARD_DIMS
 from shardwright.hardware.network import Group, Network, near_members
 from shardwright.mesh.layout import Axes, Layout
 from shardwright.mesh.mesh import Mesh
@@ -13,9 +14,6 @@ from shardwright.mesh.resharding import shortest_path
 from shardwright.mesh.spellings import read_layout
 from shardwright.mesh.steps import Price, Step, by_received_elements
 from shardwright.spec.job import Job
-
-MAX_AXES = 12
-MAX_DIMS = 12
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,10 @@ def reshard(
     mesh: Mesh, sizes: Mapping[str, int], source: str, target: str, job: Job | None = None
 ) -> Resharding:
     """The layouts are text, in any spelling. With a job, the mesh lies on its first devices."""
-    if len(mesh.names) > MAX_AXES or len(sizes) > MAX_DIMS:
-        raise InputError(f"resharding takes at most {MAX_AXES} axes and {MAX_DIMS} dims")
+    if len(mesh.names) > MAX_RESHARD_AXES or len(sizes) > MAX_RESHARD_DIMS:
+        raise InputError(
+            f"resharding takes at most {MAX_RESHARD_AXES} axes and {MAX_RESHARD_DIMS} dims"
+        )
     start, end = (read_layout(text, mesh.shape, sizes) for text in (source, target))
     real = {axis: size for axis, size in mesh.shape.items() if size > 1}
     moved = by_received_elements(real)

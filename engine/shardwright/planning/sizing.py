@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 from shardwright.core.errors import InputError
+from shardwright.core.limits import MAX_DEVICES
 from shardwright.core.progress import Progress
 from shardwright.cost.estimate import Estimate
 from shardwright.planning.search import Ranking, search
-from shardwright.spec.cluster import MAX_DEVICES
 from shardwright.spec.job import Job
 
 _MAX_DOUBLINGS = 12

@@ -10,25 +10,19 @@ import numpy as np
 from shardwright.core.arrays import Ints, Mask, Numbers
 from shardwright.core.errors import InputError
 from shardwright.core.factors import divisors
+from shardwright.core.limits import MAX_CHUNKS_PER_STAGE, MAX_PLACEMENTS, MAX_STAGES
 from shardwright.parallel.plans import CP_ALGOS, Plans
 from shardwright.parallel.rules import rules_for
 from shardwright.parallel.rules.rule import Case
 from shardwright.planning.complete import full_order
 from shardwright.spec.graph_model import GraphModel
 from shardwright.spec.job import Job
-from shardwright.spec.plan import (
-    MAX_CHUNKS_PER_STAGE,
-    MAX_STAGES,
-    Recompute,
-    Schedule,
-    takes_chunks,
-)
+from shardwright.spec.plan import Recompute, Schedule, takes_chunks
 from shardwright.spec.search import Choice
 
 MAX_MICRO_BATCH = 8
 MAX_VPP = 8
 MIN_TOKENS_PER_DEVICE = 1024
-MAX_PLACEMENTS = 5_000_000
 # A range of batch sizes is sampled at about this many points for each dp.
 _BATCH_SAMPLES = 8
 

@@ -5,9 +5,8 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from shardwright.core.factors import divisors
+from shardwright.core.limits import MAX_DEVICES
 from shardwright.spec.fields import Amount, AnyCase, Count, Decimal, FieldError, Section, Workable
-
-MAX_DEVICES = 2**22
 
 Efficiency = Annotated[float, Field(gt=0, le=1), Decimal, Workable]
 

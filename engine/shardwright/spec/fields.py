@@ -1,6 +1,8 @@
 """Field types for the job's sections, and validation errors turned into one clear message."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Annotated, Any, ClassVar, Self, get_args
 
 from pydantic import (
@@ -10,23 +12,52 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     model_validator,
 )
 from pydantic_core import ErrorDetails
 
 from shardwright.core.errors import InputError, suggestion
-from shardwright.core.units import parse_number
+from shardwright.core.limits import MAX_COUNT
+from shardwright.core.units import TWO_WAYS, TwoWaysError, folded, parse_count, parse_number
 
-MAX_COUNT = 2**30
+# Amounts that may be written as 15T.
+_UNITLESS = ("tokens", "bucket_bytes")
 
 
-def _number(value: Any, kilo: int) -> Any:
+class Unsettled(str):
+    """A table's 1.600 or 1,600, where nothing in the table shows its decimal mark."""
+
+
+def _count(value: Any) -> Any:
+    if isinstance(value, Unsettled):
+        value = value.replace(",", ".")
+    elif isinstance(value, float) and TWO_WAYS.fullmatch(repr(value)):
+        value = repr(value)
+    return _number(value, parse_count)
+
+
+def _amount(value: Any, info: ValidationInfo) -> Any:
+    """A key's name ends in its unit, so that `80 GiB` is 80 and `400G` is no 400 billion."""
+    if isinstance(value, Unsettled):
+        raise TwoWaysError(value)
+    if isinstance(value, str) and info.field_name not in _UNITLESS:
+        unit = (info.field_name or "").rpartition("_")[2]
+        value = folded(value).removesuffix(unit).rstrip()
+        if re.search(r"\d ?([mbgt]|[a-z/]{2,})$", value):
+            raise ValueError("must be a bare number, in the key's own unit")
+    return _number(value, partial(parse_number, kilo=1000))
+
+
+def _number(value: Any, parse: Callable[[str], float]) -> Any:
     if isinstance(value, bool):
         raise ValueError("must be a number")
     if not isinstance(value, str):
         return value
     try:
-        return parse_number(value, kilo)
+        return parse(value)
+    except TwoWaysError:
+        raise
     except ValueError:
         raise ValueError("must be a number, such as 4096 or 4k") from None
 
@@ -39,17 +70,22 @@ def _workable(value: float) -> float:
 
 
 def _word(value: Any) -> Any:
-    return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
+    return folded(value).replace("-", "_") if isinstance(value, str) else value
+
+
+def words_of(text: str) -> list[str]:
+    """A list as it is typed. No number starts with a zero, so 1,024 is one."""
+    return [word for word in re.split(r"\s|,(?!0\d\d\b)", text) if word]
 
 
 def _listed(value: Any) -> Any:
     if isinstance(value, str):
-        return value.replace(",", " ").split()
+        return words_of(value)
     return value if isinstance(value, list | tuple) else [value]
 
 
-Binary = BeforeValidator(lambda value: _number(value, 1024))
-Decimal = BeforeValidator(lambda value: _number(value, 1000))
+Binary = BeforeValidator(_count)
+Decimal = BeforeValidator(_amount)
 AnyCase = BeforeValidator(_word)
 Workable = AfterValidator(_workable)
 Listed = BeforeValidator(_listed)

@@ -7,10 +7,10 @@ from pydantic import Field
 
 from shardwright.core.documents import Document
 from shardwright.core.errors import InputError
+from shardwright.core.limits import MAX_LAYERS, MAX_OPERATORS
+from shardwright.core.units import folded
 from shardwright.spec.fields import Binary, Count, Section
-from shardwright.spec.model import MAX_LAYERS, Model
-
-MAX_OPERATORS = 4_000
+from shardwright.spec.model import Model
 
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
@@ -62,7 +62,7 @@ class GraphModel(Model):
 
 
 def is_graph(mapping: Any) -> bool:
-    return isinstance(mapping, dict) and bool(mapping.keys() & {"dims", "blocks"})
+    return isinstance(mapping, dict) and any(folded(str(k)) in ("dims", "blocks") for k in mapping)
 
 
 def _block(name: str, lines: Document) -> GraphBlock:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
+from shardwright.core.limits import MAX_LAYERS
 from shardwright.spec.fields import (
     AnyCase,
     Binary,
@@ -14,8 +15,6 @@ from shardwright.spec.fields import (
     Section,
     Share,
 )
-
-MAX_LAYERS = 4096
 
 Mixer = Literal["attention", "sliding", "chunked", "linear", "mamba", "none"]
 Mlp = Literal["dense", "experts", "none"]

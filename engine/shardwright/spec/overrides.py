@@ -1,11 +1,14 @@
 """Dotted keys into a job document, as `--set`, fixes and the window's forms use them."""
 
+import re
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
 from shardwright.core.documents import Document, parse
 from shardwright.core.errors import InputError
+from shardwright.core.limits import MAX_NESTING
+from shardwright.core.units import folded, loses_digits
 from shardwright.spec.plan import KEY_ALIASES
 
 # A name here is short for a mapping with `from`.
@@ -13,12 +16,15 @@ _PRESET_KEYS = (("model",), ("cluster", "device"))
 # Below these, keys are the user's own names and keep their spelling.
 _OPERATOR_KEYS = (("sharding", "rules"), ("sharding", "pins"))
 _NAMED_BY_USER = (("mesh",), ("dims",), ("blocks",), ("model", "dims"), ("model", "blocks"))
+_DECIMAL = re.compile(r"[0-9]+\.[0-9]+")
 
 
 def canonical_key(parents: tuple[str, ...], key: Any) -> str:
+    if parents[-2:-1] == ("blocks",) and folded(str(key)) == "repeats":
+        return "repeats"
     if parents in _OPERATOR_KEYS or parents[:1] in _NAMED_BY_USER or parents[:2] in _NAMED_BY_USER:
         return str(key)
-    word = str(key).strip().lower().replace("-", "_").replace(" ", "_")
+    word = folded(str(key)).replace("-", "_").replace(" ", "_")
     return KEY_ALIASES.get(word, word) if len(parents) == 1 else word
 
 
@@ -53,6 +59,8 @@ def parse_value(text: str, source: str) -> Any:
         return int(text)
     if text.lstrip().startswith("#"):  # A spreadsheet's #DIV/0!, which YAML would read as null.
         return text
+    if _DECIMAL.fullmatch(text):  # A table has thousands of these, and YAML is slow.
+        return text if loses_digits(text) else float(text)
     return None if text == "None" else parse(text, source)
 
 
@@ -60,7 +68,7 @@ def with_overrides(document: Document, overrides: Mapping[str, Any]) -> Document
     """A copy with each dotted key set. None removes a key, which restores its default."""
     result = canonical(document)
     for dotted, value in overrides.items():
-        path = _path(dotted)
+        path = key_path(dotted)
         if value is None and value_at(result, ".".join(path[:-1]) or path[0]) is None:
             continue
         section = _descend(result, path)
@@ -74,14 +82,15 @@ def with_overrides(document: Document, overrides: Mapping[str, Any]) -> Document
 def value_at(document: Document, dotted: str) -> Any:
     """What the document itself says for a dotted key, or None."""
     value: Any = document
-    for key in _path(dotted):
+    for key in key_path(dotted):
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
-def _path(dotted: str) -> tuple[str, ...]:
+def key_path(dotted: str) -> tuple[str, ...]:
     path: tuple[str, ...] = ()
-    parts = dotted.split(".")
+    if len(parts := dotted.split(".")) > MAX_NESTING:
+        raise InputError(f"{dotted[:60]}... has over {MAX_NESTING} parts; a key is like plan.tp")
     for index, part in enumerate(parts):
         if path in _OPERATOR_KEYS:  # An operator's name holds a dot.
             return (*path, ".".join(parts[index:]))

@@ -6,6 +6,7 @@ from zlib import crc32
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from shardwright.core.limits import MAX_CHUNKS_PER_STAGE, MAX_DEVICES, MAX_STAGES
 from shardwright.spec.fields import AnyCase, Binary, Count, CountOrZero, Listed, Section
 
 CpAlgo = Literal["ring", "ulysses", "all_gather", "hybrid"]
@@ -15,9 +16,6 @@ Schedule = Literal[
 ]
 Dimension = Literal["tp", "cp", "dp", "pp"]
 
-MAX_DEGREE = 2**22
-MAX_STAGES = 1024
-MAX_CHUNKS_PER_STAGE = 128
 
 # The fewest and the most chunks that a stage has under each schedule.
 SCHEDULE_CHUNKS: dict[Schedule, tuple[int, int]] = {
@@ -64,7 +62,7 @@ def _distinct(order: tuple[str, ...]) -> tuple[str, ...]:
     return order
 
 
-Degree = Annotated[int, Field(ge=1, le=MAX_DEGREE), Binary]
+Degree = Annotated[int, Field(ge=1, le=MAX_DEVICES), Binary]
 Stages = Annotated[int, Field(ge=1, le=MAX_STAGES), Binary]
 Chunks = Annotated[int, Field(ge=1, le=MAX_CHUNKS_PER_STAGE), Binary]
 Zero = Annotated[int, Field(ge=0, le=3), Binary]

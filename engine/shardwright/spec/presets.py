@@ -11,8 +11,12 @@ from platformdirs import user_config_path
 
 from shardwright.core.documents import Document, read_document
 from shardwright.core.errors import InputError, suggestion
+from shardwright.core.units import folded
+from shardwright.spec.versions import own_keys
 
 Kind = Literal["devices", "models", "graphs", "frameworks", "examples"]
+
+SUFFIXES = (".json", ".yaml", ".yml")
 
 _OWN_KINDS = ("devices", "models")
 _OWN_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,63}")
@@ -32,20 +36,25 @@ def own_folder(kind: Kind) -> Path:
 
 
 def own_names(kind: Kind) -> tuple[str, ...]:
+    return tuple(sorted(own_files(kind)))
+
+
+def own_files(kind: Kind) -> dict[str, Path]:
     """The user's own models or devices. Not cached, since another process may add one."""
-    paths = own_folder(kind).glob("*.yaml") if kind in _OWN_KINDS else ()
-    return tuple(sorted(path.stem for path in paths if _OWN_NAME.fullmatch(path.stem)))
+    paths = sorted(own_folder(kind).glob("*.*")) if kind in _OWN_KINDS else ()
+    named = {_word(path.stem): path for path in paths if path.suffix.lower() in SUFFIXES}
+    return {name: path for name, path in named.items() if _OWN_NAME.fullmatch(name)}
 
 
 def own_path(kind: Kind, name: str) -> Path:
     """Where a new preset of the user's goes, if it may have this name."""
     word = _word(name)
-    if not _OWN_NAME.fullmatch(word) or word.endswith((".json", ".yaml", ".yml")):
+    if not _OWN_NAME.fullmatch(word) or word.endswith(SUFFIXES):
         raise InputError(f"{name!r} cannot name a preset; use letters, digits, dots and hyphens")
     rivals: tuple[Kind, ...] = ("models", "graphs", "examples") if kind == "models" else (kind,)
     if any(word in names(rival) for rival in rivals):
         raise InputError(f"{word} is a built-in name; choose another, such as my-{word}")
-    return own_folder(kind) / f"{word}.yaml"
+    return own_files(kind).get(word) or own_folder(kind) / f"{word}.yaml"
 
 
 def find(kind: Kind, name: str) -> str | None:
@@ -59,24 +68,23 @@ def load(kind: Kind, name: str, field: str) -> Document:
     if not (found := find(kind, name)):
         hint = suggestion(name, (*names(kind), *own_names(kind)))
         raise InputError(f"{field} is {name!r}, which is not among the {kind}; {hint}", field)
-    own_kind: Kind = "models" if kind == "graphs" else kind
-    if found not in own_names(own_kind):
+    if not (path := own_files("models" if kind == "graphs" else kind).get(found)):
         return deepcopy(_read(kind, found))
-    path = own_folder(own_kind) / f"{found}.yaml"
     if found in names(kind):
         raise InputError(
             f"{field} is {found}, which is built in and also {path}; rename yours", field
         )
     try:
-        return read_document(path)
+        return own_keys(read_document(path), path)
     except InputError as error:
         raise InputError(str(error), field) from None
 
 
 def _word(name: str) -> str:
-    return name.strip().lower().replace("_", "-").replace(" ", "-")
+    return folded(name).replace("_", "-").replace(" ", "-")
 
 
 @cache
 def _read(kind: Kind, name: str) -> Document:
-    return read_document(folder(kind) / f"{name}.yaml")
+    document = read_document(folder(kind) / f"{name}.yaml")
+    return document if kind == "examples" else {k: v for k, v in document.items() if k != "format"}

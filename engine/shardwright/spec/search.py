@@ -7,7 +7,9 @@ from typing import Annotated, Any, Self
 from pydantic import Field, GetCoreSchemaHandler, TypeAdapter, ValidationError
 from pydantic_core import core_schema
 
-from shardwright.spec.fields import MAX_COUNT, Count, Listed, Section
+from shardwright.core.limits import MAX_COUNT
+from shardwright.core.units import TwoWaysError
+from shardwright.spec.fields import Count, Listed, Section, words_of
 from shardwright.spec.plan import (
     Chunks,
     CpAlgoField,
@@ -43,7 +45,7 @@ class Choice:
                     raise ValueError("its min must not be above its max")
                 return cls(None, low, high)
             if isinstance(raw, str):
-                raw = raw.replace(",", " ").split()
+                raw = words_of(raw)
             listed = raw if isinstance(raw, list | tuple) else [raw]
             if not listed:
                 raise ValueError("must list at least one value")
@@ -53,6 +55,8 @@ class Choice:
             if "ge" in context or "le" in context:
                 word, key = ("least", "ge") if "ge" in context else ("most", "le")
                 raise ValueError(f"must be at {word} {context[key]:,}") from None
+            if isinstance(context.get("error"), TwoWaysError):
+                raise context["error"] from None
             raise ValueError("must be a number, a list of numbers or {min, max}") from None
 
 

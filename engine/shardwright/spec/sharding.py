@@ -8,10 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from shardwright.core.errors import InputError
-from shardwright.spec.cluster import MAX_DEVICES
+from shardwright.core.limits import MAX_DEVICES, MAX_MESH_AXES
 from shardwright.spec.fields import Amount, AnyCase, Count, CountOrZero, Decimal, Section, Share
-
-MAX_MESH_AXES = 8
 
 Entries = tuple[tuple[str, str], ...]
 

@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 from shardwright.core.documents import Document, read_text
 from shardwright.core.errors import InputError
-from shardwright.formats.saving import job_text, write_file
+from shardwright.formats.saving import job_text
+from shardwright.formats.writing import write_file
 from shardwright.spec import presets
 from shardwright.spec.graph_model import GraphModel, is_graph
 from shardwright.spec.job import Job

@@ -16,7 +16,7 @@ from shardwright.formats.export import (
     export,
     export_plan,
 )
-from shardwright.formats.saving import write_file
+from shardwright.formats.writing import write_file
 from shardwright_app.figures.subject import Subject
 from shardwright_app.window.state import wording
 from shardwright_app.window.tools.tool import Tool, code_box

@@ -7,15 +7,16 @@ from typing import Any
 
 from shardwright.core.documents import Document
 from shardwright.core.errors import InputError
+from shardwright.core.limits import MAX_COUNT
 from shardwright.core.units import parse_number
-from shardwright.formats.job_file import FORMAT, resolve, resolve_model
+from shardwright.formats.job_file import resolve, resolve_model
 from shardwright.formats.launch.imported import Imported
 from shardwright.formats.launch.options import Options, UnknownError
 from shardwright.spec import presets
-from shardwright.spec.fields import MAX_COUNT
 from shardwright.spec.graph_model import GraphModel
 from shardwright.spec.model import Model
 from shardwright.spec.overrides import value_at, with_overrides
+from shardwright.spec.versions import FORMAT
 
 _REQUIRED = ("cluster.device", "training.seq", "training.global_batch")
 _PLAN = {"tp": 1, "pp": 1, "vpp": 1, "cp": 1, "ep": 1, "sp": False, "micro_batch": 1, "zero": 0}

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from shardwright.core.limits import MAX_LAYERS
 from shardwright.formats.launch.draft import Draft, Readers
 from shardwright.formats.launch.options import Options, UnknownError, listed, table
 from shardwright.formats.launch.patterns import layer_marks, shortest_repeat
-from shardwright.spec.model import MAX_LAYERS
 
 
 def read_model(options: Options, draft: Draft) -> None:

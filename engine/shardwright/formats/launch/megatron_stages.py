@@ -1,9 +1,9 @@
 """How Megatron's arguments split layers over chunks, and which of them it recomputes."""
 
+from shardwright.core.limits import MAX_CHUNKS_PER_STAGE, MAX_STAGES
 from shardwright.formats.launch.draft import Draft
 from shardwright.formats.launch.options import Options, UnknownError, listed
 from shardwright.formats.launch.patterns import layout_layers
-from shardwright.spec.plan import MAX_CHUNKS_PER_STAGE, MAX_STAGES
 
 _LAYOUT = "pipeline_model_parallel_layout"
 _PER_CHUNK = "num_layers_per_virtual_pipeline_stage"

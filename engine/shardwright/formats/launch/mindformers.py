@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from shardwright.core.documents import Document
+from shardwright.core.limits import MAX_LAYERS
 from shardwright.formats.launch.draft import Draft, Readers
 from shardwright.formats.launch.options import (
     Options,
@@ -14,7 +15,6 @@ from shardwright.formats.launch.options import (
     table,
     whole,
 )
-from shardwright.spec.model import MAX_LAYERS
 
 _OPTIMIZER = "parallel.parallel_optimizer_config."
 _FULL, _SELECTIVE = "recompute_config.recompute", "recompute_config.select_recompute"

@@ -4,8 +4,8 @@ import ast
 import re
 from typing import TypeVar
 
+from shardwright.core.limits import MAX_LAYERS
 from shardwright.formats.launch.options import UnknownError
-from shardwright.spec.model import MAX_LAYERS
 
 _Item = TypeVar("_Item")
 _MAX_LAYOUT = 8 * MAX_LAYERS

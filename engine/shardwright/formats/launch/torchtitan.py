@@ -7,11 +7,11 @@ from typing import Any
 
 from shardwright.core.documents import Document
 from shardwright.core.errors import InputError
+from shardwright.core.limits import MAX_LAYERS
 from shardwright.formats.export.torchtitan_models import flavors
 from shardwright.formats.job_file import resolve_model
 from shardwright.formats.launch.draft import Draft, Readers, spelt_out
 from shardwright.formats.launch.options import Options, UnknownError, flattened, table
-from shardwright.spec.model import MAX_LAYERS
 
 _PARTS = "module_fqns_per_model_part"
 _LESS = [f"pipeline_parallel_{end}_stage_less_layers" for end in ("first", "last")]

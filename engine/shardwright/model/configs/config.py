@@ -3,16 +3,49 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 from shardwright.core.documents import Document
 from shardwright.core.errors import InputError
+from shardwright.core.limits import MAX_COUNT
+from shardwright.core.units import TWO_WAYS, TwoWaysError, folded, parse_count
 from shardwright.model.configs.families import Family
-from shardwright.spec.fields import MAX_COUNT
+
+_WORDS = {"true": True, "false": False, "null": None, "none": None}
+# Keys whose values are names out of a list.
+_NAMES = ("_type", "_types", "_method")
 
 
 def is_whole(value: Any) -> bool:
     return isinstance(value, int) and not isinstance(value, bool)
+
+
+def tidied(values: Document, source: str, prefix: str = "") -> Document:
+    """As transformers writes it: keys in lower case, and numbers and flags without quotes."""
+    result: Document = {}
+    for spelt, value in values.items():
+        key = folded(str(spelt))
+        nested = key == "text_config" and isinstance(value, dict)
+        value = tidied(value, source, f"{key}.") if nested else _typed(key, value)
+        if result.setdefault(key, value) is not value and result[key] != value:
+            both = f"{prefix}{key} is given twice, once as {spelt}"
+            raise InputError(f"{source}: {both}; remove one", "model")
+    return result
+
+
+def _typed(key: str, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_typed(key, item) for item in value]
+    if isinstance(value, str) and (word := folded(value)) in _WORDS:
+        return _WORDS[word]
+    if not isinstance(value, str | float):
+        return value
+    try:
+        number = parse_count(str(value))
+    except ValueError:
+        return folded(value) if isinstance(value, str) and key.endswith(_NAMES) else value
+    return int(number) if number.is_integer() else number
 
 
 def shown(value: Any) -> str:
@@ -57,6 +90,8 @@ class Config:
             found = f"missing, which means {shown(self.get(key))}"
         else:
             found = "missing"
+        if not self.stated(key) and (close := get_close_matches(key, self.values, 1, 0.85)):
+            needs += f"; is {self.prefix}{close[0]} meant?"
         return InputError(f"{self.source}: {self.path(key)} is {found}, but {needs}", "model")
 
     def unmodelled(self, key: str, what: str) -> UnmodelledError:
@@ -64,6 +99,8 @@ class Config:
 
     def size(self, key: str, least: int = 1, most: int = MAX_COUNT) -> int:
         value = self.get(key)
+        if isinstance(value, str) and TWO_WAYS.fullmatch(value):
+            raise self.fault(key, str(TwoWaysError(value)))
         if not is_whole(value) or value < least:
             raise self.fault(key, f"must be a whole number, at least {least}")
         if value > most:
@@ -74,7 +111,7 @@ class Config:
         return None if self.get(key) is None else self.size(key, least)
 
     def flag(self, key: str) -> bool:
-        if not isinstance(value := self.get(key), bool | None):
+        if (value := self.get(key)) not in (None, False, True):
             raise self.fault(key, "must be true or false")
         return bool(value)
 

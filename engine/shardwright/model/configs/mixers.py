@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from shardwright.core.documents import Document
+from shardwright.core.limits import MAX_LAYERS
 from shardwright.model.configs.config import Config, UnmodelledError, shown
-from shardwright.spec.model import MAX_LAYERS
 
 _FULL = {"full_attention": "attention", "attention": "attention"}
 _LISTED_AS = {

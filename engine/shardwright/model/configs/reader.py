@@ -5,11 +5,12 @@ from typing import Any
 
 from shardwright.core.documents import Document
 from shardwright.core.errors import InputError
+from shardwright.core.limits import MAX_LAYERS
 from shardwright.model.configs.adapters import ADAPTERS
-from shardwright.model.configs.config import Config, UnmodelledError, shown
+from shardwright.model.configs.config import Config, UnmodelledError, shown, tidied
 from shardwright.model.configs.families import family, model_types
 from shardwright.model.configs.refusal import refusal
-from shardwright.spec.model import MAX_LAYERS, Model
+from shardwright.spec.model import Model
 
 _TIED = "tie_word_embeddings"
 _TOWERS = {"vision_config": "vision tower", "audio_config": "audio tower"}
@@ -23,6 +24,7 @@ _NULLABLE = ("num_key_value_heads", "head_dim", "q_lora_rank")
 
 def read_config(config: Document, source: str) -> Document:
     """The mapping that `Model.read` takes. `source`, the file's path, is for labels and errors."""
+    config = tidied(config, source)
     try:
         whole = _open(config, source)
         text = _text_config(whole) if whole.family.text else whole
@@ -137,8 +139,8 @@ def _validate(model: Document, config: Config) -> None:
 def _label(config: Document, source: str) -> str:
     """The file's name, or that of its folder where the file is only called config.json."""
     *folders, file = re.split(r"[\\/]", source)
-    stem = file.removesuffix(".json")
-    if stem and stem != "config":
+    stem = re.sub(r"(?i)\.json$", "", file)
+    if stem and stem.lower() != "config":
         return stem
     # The hub's cache keeps it in models--owner--name/snapshots/hash.
     cached = [folder.split("--")[-1] for folder in folders if folder.startswith("models--")]

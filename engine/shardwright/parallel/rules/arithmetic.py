@@ -5,9 +5,9 @@ from math import prod
 import numpy as np
 
 from shardwright.core.arrays import Ints, Mask
+from shardwright.core.limits import MAX_DEVICES
 from shardwright.parallel.plans import Plans
 from shardwright.parallel.rules.rule import Case, Rule
-from shardwright.spec.cluster import MAX_DEVICES
 from shardwright.spec.job import Job
 
 

@@ -1,0 +1,24 @@
+"""The most that an input may ask for. Each is far above real use; docs/files.md lists them."""
+
+MAX_FILE_BYTES = 16 * 2**20
+MAX_LOG_BYTES = 256 * 2**20
+# YAML is read about a hundred times as slowly as JSON.
+MAX_YAML_CHARACTERS = 2**19
+MAX_NESTING = 50
+# With every alias written out.
+MAX_VALUES = 200_000
+MAX_ROWS = 100_000
+
+MAX_COUNT = 2**30
+MAX_DEVICES = 2**22
+MAX_LAYERS = 4096
+MAX_OPERATORS = 4_000
+MAX_TENSOR_DIMS = 6
+MAX_MESH_AXES = 8
+MAX_STAGES = 1024
+MAX_CHUNKS_PER_STAGE = 128
+
+MAX_PLACEMENTS = 5_000_000
+MAX_RESHARD_AXES = 12
+MAX_RESHARD_DIMS = 12
+MAX_LISTED_RANKS = 2**24

@@ -1,0 +1,33 @@
+"""The `format` key, which every file of ours may carry."""
+
+from pathlib import Path
+
+from shardwright.core.documents import Document
+from shardwright.core.errors import InputError
+from shardwright.core.units import parse_number
+from shardwright.spec.overrides import canonical
+
+FORMAT = 1
+
+
+def check_format(document: Document) -> None:
+    if (version := document.get("format")) is None:
+        return
+    try:
+        number = parse_number(str(version))
+    except ValueError:
+        number = 0
+    if number != FORMAT:
+        newer = number > FORMAT
+        fix = "it was saved by a newer Shardwright, so upgrade" if newer else f"write {FORMAT}"
+        raise InputError(f"format is {version!r}, and this version reads {FORMAT}; {fix}", "format")
+
+
+def own_keys(document: Document, source: str | Path) -> Document:
+    """Of a file that a job names: its keys in their one spelling, without `format`."""
+    try:
+        document = canonical(document)
+        check_format(document)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    return {key: value for key, value in document.items() if key != "format"}
