@@ -115,7 +115,7 @@ def test_bad_input_names_the_field_the_value_and_the_fix(setting, words):
     ("name", "data", "words"),
     [
         ("job.yaml", b"model: [a\ncluster: 1", "not valid YAML at line 2"),
-        ("job.yaml", b"plan:\n\ttp: 1\n  pp: 2", "line 2 is indented with a tab"),
+        ("job.yaml", b"plan:\n\ttp: 1\n   pp: 2", "line 2 is indented with a tab"),
         ("job.json", b'{"model": ', "not valid JSON"),
         ("job.yaml", b"", "holds nothing"),
         ("job.yaml", b"\x00\x01\x02", "not a text file"),

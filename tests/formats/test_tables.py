@@ -31,7 +31,7 @@ LOG = """\
 def read(tmp_path, data):
     path = tmp_path / "runs.csv"
     path.write_bytes(data if isinstance(data, bytes) else data.encode())
-    return [(row.id, dict(row.cells)) for row in read_table(path)]
+    return [(row.id, row.job({}, tmp_path, {}), row.measured()) for row in read_table(path)]
 
 
 def estimated(tmp_path, capsys, table, *words):
@@ -113,5 +113,6 @@ def test_the_frozen_format_1_graph_opens_whole():
 
 @pytest.mark.parametrize("cell", ["2,000", "2.000"])
 def test_a_number_that_is_two_or_two_thousand_is_not_guessed(tmp_path, capsys, cell):
-    table = TABLE.replace(",", ";").replace(";64;2;", f";{cell};2;")
+    table = TABLE.replace(",", ";").replace("3.25", "3").replace("7.5", "7")
+    table = table.replace(";64;2;", f";{cell};2;")
     assert "write 2000 or 2" in estimated(tmp_path, capsys, table)[0]["error"]

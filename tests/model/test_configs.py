@@ -75,7 +75,7 @@ def test_bad_size(key, value):
     [
         ("llama", {"num_key_value_heads": 5}, "num_key_value_heads is 5, but must divide the 32"),
         ("llama", {"num_attention_heads": 7}, "num_attention_heads is 7, but must divide hidden_s"),
-        ("llama", {"tie_word_embeddings": "False"}, 'tie_word_embeddings is "False"'),
+        ("llama", {"tie_word_embeddings": "maybe"}, 'tie_word_embeddings is "maybe"'),
         ("llama", {"attention_dropout": 2}, "attention_dropout is 2"),
         ("llama", {"is_causal": False}, "is_causal is false"),
         ("llama", {"per_layer_config": {"0": {"intermediate_size": 8}}}, "per_layer_config is"),

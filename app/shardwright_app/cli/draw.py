@@ -7,7 +7,7 @@ from pathlib import Path
 from shardwright.core.errors import InputError, suggestion
 from shardwright.core.progress import Progress
 from shardwright.formats.job_file import load_job
-from shardwright.formats.writing import write_file
+from shardwright.formats.writing import is_stream, write_file
 from shardwright.planning.choose import NothingFitsError, valid_plan, with_plan
 from shardwright.planning.description import Description
 from shardwright.planning.search import search
@@ -50,7 +50,8 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
     progress.report("Drawing")
     theme = DARK if arguments.dark else LIGHT
     options = dict(word.split("=", 1) for word in arguments.option)
-    write_file(output, render(view, subject, output.suffix, theme, selection, options))
+    suffix = output.suffix or SUFFIXES[0]
+    write_file(output, render(view, subject, suffix, theme, selection, options))
     name = subject.sharded.estimate.plan.name
     return Outcome(
         {"view": view, "file": str(output), "name": name},
@@ -60,9 +61,9 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
 
 def _check(arguments: argparse.Namespace) -> None:
     """What can be refused before any search."""
-    view = arguments.view
-    if arguments.output.suffix.lower() not in SUFFIXES:
-        raise InputError(f"-o is {arguments.output}, but must end in {', '.join(SUFFIXES)}")
+    view, output = arguments.view, arguments.output
+    if output.suffix.lower() not in SUFFIXES and (output.suffix or not is_stream(output)):
+        raise InputError(f"-o is {output}, but must end in {', '.join(SUFFIXES)}")
     if (view in DETAILS or arguments.to) and not arguments.operator:
         asked = f"--view {view}" if view in DETAILS else "--to"
         raise InputError(f"{asked} needs --operator NAME; `shardwright shard JOB` lists them")

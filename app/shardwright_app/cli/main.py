@@ -1,6 +1,7 @@
 """The entry point: picks the command, and turns its outcome into output and an exit status."""
 
 import argparse
+import errno
 import io
 import os
 import sys
@@ -12,7 +13,7 @@ from functools import partial
 from importlib import import_module
 from keyword import iskeyword
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 from shardwright import __version__
 from shardwright.core.errors import InputError
@@ -60,18 +61,31 @@ def run() -> NoReturn:
 
 def main(words: Sequence[str]) -> int:
     try:
-        name = _command_in(words)
-        status = _command(name, words) if name else _window(words)
-        sys.stdout.flush()
-        return status
-    except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return _BAD_INPUT
+        try:
+            name = _command_in(words)
+            return _command(name, words) if name else _window(words)
+        except InputError as error:
+            print(f"error: {error}", file=sys.stderr)
+            return _BAD_INPUT
+        finally:
+            sys.stdout.flush()  # Also after --help, which leaves by SystemExit.
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # For the flush at exit.
+        _discard(sys.stdout, sys.stderr)
         return _PIPE_CLOSED
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        _discard(sys.stdout)
+        print(f"error: the output cannot be written ({error.strerror})", file=sys.stderr)
+        return _BAD_INPUT
+
+
+def _discard(*streams: TextIO) -> None:
+    """Or the flush at exit would fail again, and say so."""
+    for stream in streams:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _command_in(words: Sequence[str]) -> str | None:

@@ -2,12 +2,13 @@
 
 import argparse
 import os
-from collections.abc import Sequence
 
 from rich.console import RenderableType
 
+from shardwright.core.arrays import Ints
 from shardwright.core.documents import Document
 from shardwright.core.errors import InputError
+from shardwright.core.limits import MAX_JSON_RANKS
 from shardwright.core.progress import Progress
 from shardwright.mesh.mesh import Mesh
 from shardwright.mesh.notation import parse_mesh, parse_renames, parse_slice, parse_split
@@ -48,7 +49,7 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
         raise InputError(f"--rank is {arguments.rank}, but a job's plans are ranked from 1")
     job, plan = valid_plan(job_from(arguments), arguments.rank, progress)
     names = dict.fromkeys((*ranks.dimensions(job, plan), *["ep"] * (not plan.mesh)))
-    groups = {name: ranks.groups(plan, name).tolist() for name in names}
+    groups = {name: ranks.groups(plan, name) for name in names}
     links = {name: ranks.link(job, plan, name) for name in names}
     rows = [
         (
@@ -66,7 +67,7 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
     return Outcome(
         {
             "mesh": ranks.plan_mesh(plan).shape,
-            "groups": groups,
+            "groups": {name: _listed(groups[name], arguments) for name in names},
             "links": {name: vars(link) for name, link in links.items()},
         },
         [
@@ -103,14 +104,23 @@ def _typed(mesh: Mesh, arguments: argparse.Namespace) -> Outcome:
         )
         members = mesh.group(arguments.rank, axes) if axes else mesh
     elif axes:
-        result["groups"] = groups = mesh.groups(axes).tolist()
+        groups = mesh.groups(axes)
+        result["groups"] = _listed(groups, arguments)
         lines += [f"group: {_some(group)}" for group in groups[:_SHOWN_RANKS]]
         lines += [f"... {len(groups):,} groups in all"] * (len(groups) > _SHOWN_RANKS)
-    result["members"] = members.ranks().ravel().tolist()
-    return Outcome(result, [*lines, f"members: {_some(result['members'])}"])
+    listed = members.ranks().ravel()
+    result["members"] = _listed(listed, arguments)
+    return Outcome(result, [*lines, f"members: {_some(listed)}"])
 
 
-def _some(members: Sequence[int]) -> str:
+def _listed(members: Ints, arguments: argparse.Namespace) -> object:
+    """Only where they will be printed, since a list takes many times an array's memory."""
+    if arguments.json and members.size > MAX_JSON_RANKS:
+        raise InputError(f"--json lists at most {MAX_JSON_RANKS:,} ranks; leave it out")
+    return members.tolist() if arguments.json else None
+
+
+def _some(members: Ints) -> str:
     if len(members) > _SHOWN_RANKS:
         return f"{_some(members[:6])} ... {members[-1]}"
     return " ".join(map(str, members))

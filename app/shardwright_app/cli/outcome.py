@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeAlias
 
 from rich.console import Console, RenderableType
@@ -13,9 +14,12 @@ from rich.console import Console, RenderableType
 from shardwright.core.documents import Document
 from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
+from shardwright.formats.writing import is_stdout
 
 # Output that is piped has no width to respect.
 _PIPED_COLUMNS = 200
+# The arguments that name a file to write.
+_WRITTEN = ("output", "csv", "runs")
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,11 @@ Command: TypeAlias = Callable[[argparse.Namespace, Progress], Outcome]
 
 
 def deliver(command: Command, arguments: argparse.Namespace) -> int:
+    files = (getattr(arguments, name, None) for name in _WRITTEN)
+    # Where a file goes to standard output, nothing else may.
+    taken = any(isinstance(path, Path) and is_stdout(path) for path in files)
+    if taken and arguments.json:
+        raise InputError("--json and a file cannot share standard output; leave out one of them")
     with _progress() as progress:
         outcome = command(arguments, progress)
     if arguments.json:
@@ -49,7 +58,8 @@ def deliver(command: Command, arguments: argparse.Namespace) -> int:
         with console.capture() as captured:
             for item in outcome.text:
                 console.print(item)
-        print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+        lines = (line.rstrip() for line in captured.get().splitlines())
+        print("\n".join(lines), file=sys.stderr if taken else sys.stdout)
     if outcome.request:
         raise InputError(outcome.request)
     return 0 if outcome.yes else 1

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
-from shardwright.formats.writing import write_file
+from shardwright.formats.writing import is_stream, write_file
 from shardwright.planning.choose import valid_plan, with_plan
 from shardwright.planning.search import search
 from shardwright_app.cli.arguments import add_job, job_from
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
     output: Path = arguments.output
-    if output.suffix.lower() not in (".html", ".htm"):
+    if output.suffix.lower() not in (".html", ".htm") and not is_stream(output):
         raise InputError(f"-o is {output}, but must end in .html; a browser prints it as a PDF")
     job, rank, ranking = job_from(arguments), arguments.rank, None
     if job.plan is None or (rank and not job.mesh):

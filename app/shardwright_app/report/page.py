@@ -4,6 +4,7 @@ from base64 import b64encode
 from datetime import date
 
 from shardwright import __version__
+from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
 from shardwright.planning.search import Ranking, search
 from shardwright.planning.shard import as_is
@@ -37,7 +38,10 @@ def report_html(
     estimate = subject.sharded.estimate
 
     def figure(view: str) -> Html:
-        shown = completed(subject, VIEWS[view].needs, None, progress)
+        try:
+            shown = completed(subject, VIEWS[view].needs, None, progress)
+        except InputError as error:  # Beyond a limit; the rest of the page still holds.
+            return tag("p", f"The {view} is not drawn: {error}.")
         progress.report(f"Drawing the {view} view")
         source = "data:image/png;base64," + b64encode(render(view, shown, ".png")).decode()
         caption = _CAPTIONS[view]

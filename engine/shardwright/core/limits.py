@@ -15,10 +15,20 @@ MAX_LAYERS = 4096
 MAX_OPERATORS = 4_000
 MAX_TENSOR_DIMS = 6
 MAX_MESH_AXES = 8
-MAX_STAGES = 1024
+# Simulating a pipeline takes stages × chunks.
+MAX_STAGES = 256
 MAX_CHUNKS_PER_STAGE = 128
+MAX_CHUNKS = 1024
+# Of a timeline, which is drawn or exported pass by pass. An estimate has no such limit.
+MAX_PASSES = 1_000_000
 
 MAX_PLACEMENTS = 5_000_000
+# Placements so far × the values of the next key, before those that make no sense are dropped.
+MAX_PAIRINGS = 100_000_000
+MAX_CANDIDATES = 50_000_000
+# Valid placements × the graph's blocks, at about 350 bytes each.
+MAX_BLOCK_PRICES = 8_000_000
+
 MAX_RESHARD_AXES = 12
 MAX_RESHARD_DIMS = 12
-MAX_LISTED_RANKS = 2**24
+MAX_JSON_RANKS = 2**20

@@ -11,6 +11,8 @@ from shardwright.cost.schedules import IS_FORWARD, Events, Order, Pass, events_o
 # Per pass: how far back its stage's last pass and its input lie, and its row of the durations.
 _Steps: TypeAlias = tuple[list[int], list[int], list[int]]
 _ROUNDING = 1e-12
+# A program of more forward passes takes megabytes, so few of those are remembered.
+_LARGE_TURNS = 30_000
 
 
 class _Program(NamedTuple):
@@ -122,10 +124,17 @@ def _listed(steps: Ints) -> _Steps:
     return before, source, row
 
 
-@lru_cache(maxsize=128)
 def _compiled(order: Order) -> _Program:
+    large = order.pp * order.vpp * order.micro_batches > _LARGE_TURNS
+    return (_large_programs if large else _small_programs)(order)
+
+
+def _compile(order: Order) -> _Program:
     events = events_of(order)
     steps, period = _steps(order, events), events.period
     reach = -int(steps[:2, period.start :].min(initial=0))
     opening, middle, closing = np.split(steps, [period.start, period.stop], axis=1)
     return _Program(_listed(opening), _listed(middle), _listed(closing), reach)
+
+
+_small_programs, _large_programs = (lru_cache(maxsize=size)(_compile) for size in (128, 2))

@@ -15,7 +15,7 @@ from shardwright.core.errors import InputError
 from shardwright.core.units import loses_digits
 from shardwright.core.yaml_text import untabbed
 from shardwright.formats.job_file import SECTIONS, is_config
-from shardwright.formats.writing import write_file
+from shardwright.formats.writing import is_stream, write_file
 from shardwright.spec import presets
 from shardwright.spec.graph_model import is_graph
 from shardwright.spec.overrides import canonical_key, value_at, with_overrides
@@ -27,7 +27,8 @@ def save_job(document: Document, path: Path, origin: Path) -> Document:
 
     Its paths are made relative to the new place, and `origin`'s comments carry over.
     """
-    saved = _moved(document, origin.parent, path.parent) | {"format": FORMAT}
+    folder = Path() if is_stream(path) else path.parent
+    saved = _moved(document, origin.parent, folder) | {"format": FORMAT}
     ordered = {key: saved[key] for key in (*SECTIONS, *saved) if saved.get(key) is not None}
     if _holds_config(path):
         raise InputError(f"{path} is a model's config or graph; save the job under another name")
@@ -43,7 +44,7 @@ def _is_model(document: Document) -> bool:
 
 def _holds_config(path: Path) -> bool:
     try:
-        return path.is_file() and _is_model(read_document(path))
+        return path.is_file() and not is_stream(path) and _is_model(read_document(path))
     except (InputError, OSError):
         return False
 

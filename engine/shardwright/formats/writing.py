@@ -22,7 +22,6 @@ def write_file(path: Path, data: bytes, *, synced: bool = True) -> None:
     try:
         stream = next((number for number in (_STDOUT, _STDERR) if _is(path, number)), None)
         if stream or is_stream(path):
-            sys.stdout.flush()
             # Through the open descriptor: opening it again would empty what `>>` appends to.
             with open(stream or path, "wb", closefd=not stream) as file:
                 file.write(data)

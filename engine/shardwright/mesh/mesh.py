@@ -9,7 +9,7 @@ import numpy as np
 
 from shardwright.core.arrays import Ints
 from shardwright.core.errors import InputError, suggestion
-from shardwright.core.limits import MAX_LISTED_RANKS
+from shardwright.core.limits import MAX_DEVICES
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ class Mesh:
 
     def ranks(self) -> Ints:
         """Every rank, in an array of the mesh's shape."""
-        if self.size > MAX_LISTED_RANKS:
-            raise InputError(f"{self} has over {MAX_LISTED_RANKS:,} ranks to list; slice it first")
+        if self.size > MAX_DEVICES:
+            raise InputError(f"{self} has over {MAX_DEVICES:,} ranks to list; slice it first")
         ranks = np.array(self.offset, dtype=np.int64)
         for size, stride in zip(self.sizes, self.strides, strict=True):
             ranks = np.add.outer(ranks, np.arange(size) * stride)

@@ -6,14 +6,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from shardwright.core.arrays import Floats, Ints, Mask
+from shardwright.core.limits import MAX_BLOCK_PRICES
 from shardwright.core.progress import Progress
 from shardwright.cost.blocks import recipe_parts
 from shardwright.cost.estimate import Estimate, from_parts, pipeline_shape
 from shardwright.cost.pipeline import Shape
+from shardwright.model.decoder import graph_of
 from shardwright.parallel.plans import grouped
 from shardwright.planning.balance import Choices
 from shardwright.planning.floors import Floors, floors, totals_of
-from shardwright.planning.space import Space, Variant, with_variant
+from shardwright.planning.space import Space, Variant, too_wide, with_variant
 from shardwright.planning.splits import splits_of
 from shardwright.spec.plan import Plan
 
@@ -103,6 +105,11 @@ def _shape(space: Space, pp: int, variant: Variant) -> Shape:
 def price(space: Space, valid: list[Mask], progress: Progress) -> Priced:
     job, placements = space.job, space.placements
     rows = np.flatnonzero(np.any(valid, axis=0))
+    if len(rows) * len(blocks := graph_of(job).blocks) > MAX_BLOCK_PRICES:
+        most = MAX_BLOCK_PRICES // len(blocks)
+        raise too_wide(
+            f"{most:,} valid placements of {len(blocks)} blocks", "tp, or another degree"
+        )
     column = np.zeros(len(placements), dtype=np.int64)
     column[rows] = np.arange(len(rows))
     parts = recipe_parts(job, placements[rows], progress)

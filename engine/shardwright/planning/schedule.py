@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from shardwright.core.arrays import Floats, Ints
+from shardwright.core.errors import InputError
+from shardwright.core.limits import MAX_PASSES
 from shardwright.core.units import GIB
 from shardwright.cost.blocks import block_parts
 from shardwright.cost.estimate import from_parts, plan_pipeline
@@ -46,7 +48,17 @@ class Timeline:
     bubble_s: Mapping[str, float]
 
 
+def _check_passes(plan: Plan) -> None:
+    if (passes := 2 * plan.pp * plan.vpp * plan.micro_batches) > MAX_PASSES:
+        raise InputError(
+            f"a step of {plan.micro_batches:,} micro-batches has {passes:,} passes, and a timeline "
+            f"holds {MAX_PASSES:,}; lower training.global_batch, which only shortens its middle",
+            "training.global_batch",
+        )
+
+
 def pipeline_timeline(job: Job, plan: Plan, sharding: Sharding | None = None) -> Timeline:
+    _check_passes(plan)
     setting, pipeline = Setting.of(job, plan), plan_pipeline(job, plan)
     parts = block_parts(setting, sharding or recipe(setting))
     estimate, order = from_parts(job, plan, parts), pipeline.shape.order(plan.micro_batches)

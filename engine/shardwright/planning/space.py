@@ -1,8 +1,8 @@
 """The candidates of a search: what the `search` section gives, and default bounds for the rest."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import accumulate, product
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,7 +10,14 @@ import numpy as np
 from shardwright.core.arrays import Ints, Mask, Numbers
 from shardwright.core.errors import InputError
 from shardwright.core.factors import divisors
-from shardwright.core.limits import MAX_CHUNKS_PER_STAGE, MAX_PLACEMENTS, MAX_STAGES
+from shardwright.core.limits import (
+    MAX_CANDIDATES,
+    MAX_CHUNKS,
+    MAX_CHUNKS_PER_STAGE,
+    MAX_PAIRINGS,
+    MAX_PLACEMENTS,
+    MAX_STAGES,
+)
 from shardwright.parallel.plans import CP_ALGOS, Plans
 from shardwright.parallel.rules import rules_for
 from shardwright.parallel.rules.rule import Case
@@ -50,6 +57,7 @@ class Space:
         # A value that the user insists on is tried everywhere, and a rule says where it fails.
         insists = search.vpp is not None and min(v.vpp for v in self.variants) > 1
         keep = (pp > 1) | (variant.vpp == 1) | insists
+        keep &= pp * variant.vpp <= MAX_CHUNKS
         if search.vpp is None:
             keep &= (variant.vpp == 1) | (pp * variant.vpp <= self.job.model.layers)
             if search.stage_layers:
@@ -94,7 +102,14 @@ def space_of(job: Job) -> Space:
         stage_layers=search.stage_layers,
         stage_recompute=search.stage_recompute,
     )
-    return Space(job, _sequence_parallel(job, placements), _variants(job))
+    space = Space(job, _sequence_parallel(job, placements), _variants(job))
+    if any(n > MAX_CANDIDATES for n in accumulate(space.applies(v).sum() for v in space.variants)):
+        raise too_wide(f"{MAX_CANDIDATES:,} candidates", "vpp, recompute or a degree")
+    return space
+
+
+def too_wide(amount: str, keys: str) -> InputError:
+    return InputError(f"search has over {amount}; fix or bound search.{keys}", "search")
 
 
 def _matters(columns: _Columns, key: str, values: Sequence[bool]) -> Mask:
@@ -103,20 +118,18 @@ def _matters(columns: _Columns, key: str, values: Sequence[bool]) -> Mask:
 
 
 def _cross(
-    columns: _Columns, key: str, values: Iterable[int], keep: Callable[[_Columns], Numbers]
+    columns: _Columns, key: str, values: Collection[int], keep: Callable[[_Columns], Numbers]
 ) -> _Columns:
     """Pair every row with every value, and keep the pairs that make sense."""
-    count = len(columns["dp"])
-    pieces = []
+    count, total, pieces = len(columns["dp"]), 0, []
+    if count * len(values) > MAX_PAIRINGS:
+        raise too_wide(f"{MAX_PAIRINGS:,} pairings to sift", f"{key}, or a degree")
     for value in values:
         piece = columns | {key: np.full(count, int(value))}
-        rows = np.broadcast_to(keep(piece), count)
+        rows = np.flatnonzero(np.broadcast_to(keep(piece), count))
         pieces.append({name: column[rows] for name, column in piece.items()})
-        if sum(len(piece["dp"]) for piece in pieces) > MAX_PLACEMENTS:
-            raise InputError(
-                f"search has over {MAX_PLACEMENTS:,} placements; fix or bound search.{key}",
-                "search",
-            )
+        if (total := total + len(pieces[-1]["dp"])) > MAX_PLACEMENTS:
+            raise too_wide(f"{MAX_PLACEMENTS:,} placements", f"{key}, or a degree")
     empty = [np.zeros(0, dtype=np.int64)]
     return {name: np.concatenate([p[name] for p in pieces] + empty) for name in (*columns, key)}
 
@@ -194,20 +207,20 @@ def _zero(job: Job, columns: _Columns) -> _Columns:
     )
     possible = divisors(job.cluster.devices)
 
+    copies = columns["dp"] * columns["cp"]
+    one_domain = np.gcd(copies, np.maximum(job.cluster.domain // columns["tp"], 1))
+    listed = search.op.among(possible) if search.op else ()
+
     def sensible(c: _Columns) -> Numbers:
-        copies, op = c["dp"] * c["cp"], c["op"]
+        op = c["op"]
         if search.op:
-            wanted = bool(search.op.values) | (copies % op == 0)
-            wanted &= np.isin(op, search.op.among(possible))
+            wanted = (bool(search.op.values) | (copies % op == 0)) & np.isin(op[:1], listed)
         else:
-            one_domain = np.gcd(copies, np.maximum(job.cluster.domain // c["tp"], 1))
             hybrid = "op" in job.framework.dimensions
             wanted = (op == copies) | (hybrid & (op == one_domain) & (op > 1))
         return np.where(c["zero"] > 0, wanted, op == copies)
 
-    listed = search.op.among(possible) if search.op else ()
-    values = np.union1d(columns["dp"] * columns["cp"], (*possible, *listed))
-    return _cross(columns, "op", values, sensible)
+    return _cross(columns, "op", np.union1d(copies, (*possible, *listed)), sensible)
 
 
 def _experts(job: Job, columns: _Columns) -> _Columns:
@@ -294,7 +307,8 @@ def _variants(job: Job) -> tuple[Variant, ...]:
         chunks = _options(job, "vpp", tuple(range(1, MAX_CHUNKS_PER_STAGE + 1)), 0)
         chunks = search.vpp.values or tuple(v for v in chunks if v <= job.model.layers or v == 1)
     else:
-        chunks = tuple(range(1, max(MAX_VPP, len(search.stage_layers or ())) + 1))
+        most = max(MAX_VPP, len(search.stage_layers or ()))
+        chunks = tuple(range(1, min(most, MAX_CHUNKS_PER_STAGE) + 1))
     # Flash attention keeps no scores, so recomputing attention alone would only cost time.
     selects = framework.selects_operators or not job.training.flash
     recomputes = search.recompute or tuple(

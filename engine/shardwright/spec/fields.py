@@ -31,7 +31,7 @@ class Unsettled(str):
 
 def _count(value: Any) -> Any:
     if isinstance(value, Unsettled):
-        value = value.replace(",", ".")
+        value = value.replace(",", ".")  # Of the two readings, only one is whole.
     elif isinstance(value, float) and TWO_WAYS.fullmatch(repr(value)):
         value = repr(value)
     return _number(value, parse_count)
@@ -158,6 +158,7 @@ def _explain(section: type[Section], fault: ErrorDetails, name: str) -> InputErr
         "bool_type": "must be true or false",
         "model_type": "must be a mapping of `key: value` pairs",
         "dict_type": "must be a mapping of `key: value` pairs",
+        "too_long": f"must have at most {context.get('max_length', 0):,} entries",
         "too_short": "must not be empty",
         "value_error": str(cause),
     }.get(fault["type"], fault["msg"].replace("Input should", "must"))

@@ -1,13 +1,13 @@
 """A plan: as a user writes it, with keys left out, and complete."""
 
 from dataclasses import asdict, dataclass
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 from zlib import crc32
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from shardwright.core.limits import MAX_CHUNKS_PER_STAGE, MAX_DEVICES, MAX_STAGES
-from shardwright.spec.fields import AnyCase, Binary, Count, CountOrZero, Listed, Section
+from shardwright.core.limits import MAX_CHUNKS, MAX_CHUNKS_PER_STAGE, MAX_DEVICES, MAX_STAGES
+from shardwright.spec.fields import AnyCase, Binary, Count, CountOrZero, FieldError, Listed, Section
 
 CpAlgo = Literal["ring", "ulysses", "all_gather", "hybrid"]
 Recompute = Literal["none", "selective", "full"]
@@ -69,7 +69,7 @@ Zero = Annotated[int, Field(ge=0, le=3), Binary]
 CpAlgoField = Annotated[CpAlgo, _alias(_CP_ALIASES), AnyCase]
 RecomputeField = Annotated[Recompute, _alias({False: "none", "false": "none"}), AnyCase]
 ScheduleField = Annotated[Schedule, AnyCase]
-PerChunk = Annotated[tuple[CountOrZero, ...], Field(min_length=1), Listed]
+PerChunk = Annotated[tuple[CountOrZero, ...], Field(min_length=1, max_length=MAX_CHUNKS), Listed]
 Order = Annotated[
     tuple[Annotated[Dimension, _alias(KEY_ALIASES), AnyCase], ...],
     AfterValidator(_distinct),
@@ -104,6 +104,17 @@ class PlanSection(Section):
     stage_layers: PerChunk | None = Field(None, description="Layers per chunk, in model order.")
     stage_recompute: PerChunk | None = Field(None, description="Recomputed layers per chunk.")
     order: Order | None = Field(None, description="Dimensions from nearest ranks to farthest.")
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        check_chunks(self.pp, self.vpp)
+        return self
+
+
+def check_chunks(pp: int, vpp: int) -> None:
+    if pp * vpp > MAX_CHUNKS:
+        most = f"at most {MAX_CHUNKS // pp} with pp {pp}, for {MAX_CHUNKS:,} chunks in all"
+        raise FieldError("vpp", f"is {vpp}, but must be {most}")
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from pydantic import Field, GetCoreSchemaHandler, TypeAdapter, ValidationError
+from pydantic import Field, GetCoreSchemaHandler, TypeAdapter, ValidationError, model_validator
 from pydantic_core import core_schema
 
 from shardwright.core.limits import MAX_COUNT
@@ -20,6 +20,7 @@ from shardwright.spec.plan import (
     ScheduleField,
     Stages,
     Zero,
+    check_chunks,
 )
 
 
@@ -102,3 +103,9 @@ class SearchSection(Section):
     stage_layers: PerChunk | None = None
     stage_recompute: PerChunk | None = None
     order: Order | None = None
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        if self.pp and self.vpp:
+            check_chunks(*(min(choice.values or [choice.low]) for choice in (self.pp, self.vpp)))
+        return self
