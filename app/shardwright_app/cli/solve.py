@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
     outcome = (_solve if arguments.evaluate is None else _evaluate)(arguments, progress)
     if arguments.output:
-        from shardwright.formats.saving import write_file
+        from shardwright.formats.writing import write_file
 
         write_file(arguments.output, f"{json.dumps(outcome.json, allow_nan=False)}\n".encode())
     return outcome

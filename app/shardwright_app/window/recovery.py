@@ -8,6 +8,8 @@ from uuid import uuid4
 
 from PySide6.QtCore import QLockFile
 
+from shardwright.core.errors import InputError
+from shardwright.formats.writing import write_file
 from shardwright_app.window.frame import settings
 from shardwright_app.window.state.document import JobDocument, Revision
 
@@ -40,7 +42,7 @@ class Recovery:
         if now is self._kept or self._closed:
             return
         self._kept = now
-        with suppress(OSError):  # A full or read-only disk must not stop the work.
+        with suppress(OSError, InputError):  # A full or read-only disk must not stop the work.
             if now is None:
                 self._path.unlink(missing_ok=True)
                 self._lock.unlock()
@@ -49,10 +51,8 @@ class Recovery:
             if not self._lock.isLocked():
                 self._lock.tryLock(0)
             draft = vars(now) | {"name": document.name, "path": document.path}
-            # No fsync: a keystroke must not wait for the disk.
-            part = self._path.with_suffix(".part")
-            part.write_text(json.dumps(draft, default=str, skipkeys=True), encoding="utf-8")
-            part.replace(self._path)
+            data = json.dumps(draft, default=str, skipkeys=True).encode()
+            write_file(self._path, data, synced=False)  # A keystroke must not wait for the disk.
 
     def close(self) -> None:
         self._closed = True

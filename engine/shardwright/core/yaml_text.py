@@ -93,8 +93,7 @@ def _prepare(root: Node, source: str) -> None:
             ):
                 node.tag = f"{_TAG}str"
             continue
-        if node.flow_style:
-            _rejoin(node)
+        _rejoin(node)
         is_mapping = isinstance(node, MappingNode)
         children = [part for pair in node.value for part in pair] if is_mapping else node.value
         count += len(node.value)

@@ -10,6 +10,7 @@ from shardwright.spec import presets
 from shardwright.spec.graph_model import GraphModel, is_graph
 from shardwright.spec.job import Job
 from shardwright.spec.model import Model
+from shardwright.spec.versions import FORMAT
 
 Savable = Literal["models", "devices"]
 
@@ -34,7 +35,7 @@ def save_preset(kind: Savable, name: str, job: Job) -> str:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{path.parent}: cannot be made ({error.strerror})") from None
-    write_file(path, job_text(document | {"name": name.strip()}).encode())
+    write_file(path, job_text({"format": FORMAT} | document | {"name": name.strip()}).encode())
     return path.stem
 
 
