@@ -5,8 +5,7 @@ from collections.abc import Callable
 from threading import Event, Thread
 from typing import TypeVar
 
-from shardwright.core.progress import CancelledError, Progress
-from shardwright_app.cli.main import ABANDONED_THREAD
+from shardwright.core.progress import ABANDONED_THREAD, CancelledError, Progress
 
 Result = TypeVar("Result")
 

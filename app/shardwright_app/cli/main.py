@@ -17,6 +17,7 @@ from typing import NoReturn, TextIO
 
 from shardwright import __version__
 from shardwright.core.errors import InputError
+from shardwright.core.progress import ABANDONED_THREAD
 
 # Each is a module here, which is imported only when it runs.
 COMMANDS = {
@@ -37,8 +38,6 @@ COMMANDS = {
 }
 # These never load the planner, which takes longer than a small problem does.
 _WITHOUT_JOB = ("solve",)
-# Work that has not heeded a stop, and whose answer has been printed without it.
-ABANDONED_THREAD = "abandoned"
 _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 

@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from threading import Event
 
+# The name of a thread that cannot be stopped, and which a program that ends must not wait for.
+ABANDONED_THREAD = "abandoned"
+
 
 class CancelledError(Exception):
     """The work was stopped on request."""

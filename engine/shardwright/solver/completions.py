@@ -11,7 +11,7 @@ from shardwright.core.progress import Progress
 from shardwright.solver.clock import Clock
 from shardwright.solver.elimination import Elimination
 from shardwright.solver.graph import Graph
-from shardwright.solver.incumbent import TOLERANCE, Incumbent
+from shardwright.solver.incumbent import TOLERANCE, Incumbent, just_above
 from shardwright.solver.lowering import lower
 from shardwright.solver.pricing import Pricing
 from shardwright.solver.problem import Problem
@@ -73,7 +73,7 @@ def completions(
 def _price(graph: Graph, node: int, found: list[Completion], gap: float, clock: Clock) -> None:
     unhurried, variable = Clock(math.inf, clock.progress), int(graph.variable_of[node])
     buckets, most = schedule(graph, STEP_ENTRIES, unhurried), graph.most_cost()
-    ceiling, reserve_s = most + (TOLERANCE * abs(most) or TOLERANCE), clock.remaining_s / 2
+    ceiling, reserve_s = just_above(most), clock.remaining_s / 2
     prices, proposals = np.zeros(len(graph.limits)), _Proposals(graph, found, gap)
     for _ in range(MOST_PASSES):
         passed = Elimination(graph, buckets, prices, unhurried)

@@ -5,64 +5,71 @@ from dataclasses import replace
 import numpy as np
 
 from shardwright.core.arrays import Floats
-from shardwright.solver.problem import Edge, EdgeMemory, NodeMemory, Problem, per_row
+from shardwright.solver.problem import (
+    Edge,
+    EdgeMemory,
+    Node,
+    NodeMemory,
+    Problem,
+    Table,
+    Weights,
+)
 
 
 def fewest_departures(problem: Problem) -> Problem:
     """Allows the same choices, and costs their departures."""
-    nodes = tuple(
-        replace(
-            node,
-            compute=_forbidding(node.compute + node.communication),
-            communication=np.zeros(node.strategy_count)
-            if node.departure is None
-            else node.departure,
-        )
-        for node in problem.nodes
-    )
-    edges = _free_edges(problem)
+    nodes, edges = _without_costs(problem, departures=True)
     # The ceiling becomes rows: the cost alone (the last), and the cost plus each soft row's excess.
     ceiling = np.inf if problem.max_cost is None else problem.max_cost
     row_count, coeff = len(problem.budgets), problem.overbudget_coeff
     if coeff is None:
-        budgets, cost_weights = problem.budgets, np.append(np.zeros(row_count), 1.0)
+        budgets, cost_rows = problem.budgets, range(row_count, row_count + 1)
     else:
         budgets = ceiling + coeff * problem.budgets if coeff else np.full(row_count, np.inf)
-        cost_weights = np.ones(row_count + 1)
-    memory = [
-        replace(t, weights=np.append(per_row(t.weights, row_count) * (coeff or 1), 0.0))
-        for t in problem.memory
-    ]
+        cost_rows = range(row_count + 1)
+    memory = [_scaled(term, coeff or 1.0) for term in problem.memory]
     if problem.max_cost is not None:
         for index, node in enumerate(problem.nodes):
-            memory.append(NodeMemory(index, node.compute + node.communication, cost_weights))
-        memory += [EdgeMemory(edge.nodes, edge.cost, cost_weights) for edge in problem.edges]
+            memory.append(NodeMemory(index, node.compute + node.communication, cost_rows))
+        memory += [EdgeMemory(edge.nodes, edge.cost, cost_rows) for edge in problem.edges]
     budgets = np.append(budgets, ceiling)
     return Problem(nodes, edges, tuple(memory), budgets, max_departures=problem.max_departures)
 
 
 def least_peak(problem: Problem) -> Problem:
     """Allows the same choices but for the budgets, and costs the fullest row."""
-    nodes = tuple(
-        replace(
-            node,
-            compute=_forbidding(node.compute + node.communication),
-            communication=np.zeros(node.strategy_count),
-        )
-        for node in problem.nodes
-    )
+    nodes, edges = _without_costs(problem, departures=False)
     budgets = np.zeros(len(problem.budgets))
-    return Problem(
-        nodes, _free_edges(problem), problem.memory, budgets, 1.0, problem.max_departures
-    )
+    return Problem(nodes, edges, problem.memory, budgets, 1.0, problem.max_departures)
 
 
-def _free_edges(problem: Problem) -> tuple[Edge, ...]:
-    return tuple(
-        Edge(edge.nodes, replace(edge.cost, values=_forbidding(edge.cost.values)))
-        for edge in problem.edges
-    )
+def _scaled(term: NodeMemory | EdgeMemory, by: float) -> NodeMemory | EdgeMemory:
+    """For a problem with one more row, which the term does not use."""
+    weights: Weights = term.weights
+    if not isinstance(weights, range):
+        weights = np.append(weights, 0.0)
+    if isinstance(term, NodeMemory):
+        return NodeMemory(term.node, term.size * by, weights)
+    return EdgeMemory(term.nodes, replace(term.size, values=term.size.values * by), weights)
 
 
-def _forbidding(cost: Floats) -> Floats:
-    return np.where(np.isfinite(cost), 0.0, np.inf)
+def _without_costs(problem: Problem, departures: bool) -> tuple[tuple[Node, ...], tuple[Edge, ...]]:
+    """What was forbidden stays so, and what was shared."""
+    arrays: dict[int, Floats] = {}
+    tables: dict[int, Table] = {}
+
+    def free(cost: Floats) -> Floats:
+        if id(cost) not in arrays:
+            arrays[id(cost)] = np.where(np.isfinite(cost), 0.0, np.inf)
+        return arrays[id(cost)]
+
+    nodes = []
+    for node in problem.nodes:
+        rest = free(node.communication)
+        if departures and node.departure is not None:
+            rest = rest + node.departure
+        nodes.append(Node(node.name, free(node.compute), rest, node.departure, node.follows))
+    for table in (edge.cost for edge in problem.edges):
+        if id(table) not in tables:
+            tables[id(table)] = replace(table, values=free(table.values))
+    return tuple(nodes), tuple(Edge(edge.nodes, tables[id(edge.cost)]) for edge in problem.edges)

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from shardwright.core.arrays import Floats, Numbers
+from shardwright.core.arrays import Floats, Mask, Numbers
 from shardwright.solver.problem import NodeMemory, Problem
 
 Violation: TypeAlias = Literal[
@@ -16,6 +18,7 @@ Violation: TypeAlias = Literal[
 
 # A sum may pass its limit by this share, since its last digits depend on the order of adding.
 ROUNDING = 1e-13
+FEW_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,11 @@ class Evaluation:
     row_memory: Floats
     departures: float
     violations: tuple[Violation, ...]
-    lower_bound: LowerBounds
+    problem: Problem = field(repr=False)
+
+    @cached_property
+    def lower_bound(self) -> LowerBounds:
+        return lower_bounds(self.problem)
 
     @property
     def objective(self) -> float:
@@ -96,23 +103,38 @@ def evaluate(problem: Problem, choice: Sequence[int]) -> Evaluation:
         row_memory=row_memory,
         departures=departures,
         violations=tuple(name for name, is_broken in broken.items() if is_broken),
-        lower_bound=lower_bounds(problem),
+        problem=problem,
     )
 
 
 def lower_bounds(problem: Problem) -> LowerBounds:
-    sizes = [
-        float((term.size if isinstance(term, NodeMemory) else term.size.values).min())
-        for term in problem.memory
-    ]
+    known: dict[int, float] = {}
+
+    def least(values: Floats) -> float:
+        if id(values) not in known:
+            known[id(values)] = float(values.min())
+        return known[id(values)]
+
+    sizes = [least(t.size if isinstance(t, NodeMemory) else t.size.values) for t in problem.memory]
     row_memory = _row_memory(problem, sizes)
     return LowerBounds(
-        compute=math.fsum(node.compute.min() for node in problem.nodes),
-        communication=math.fsum(node.communication.min() for node in problem.nodes),
-        resharding=math.fsum(edge.cost.values.min() for edge in problem.edges),
+        compute=math.fsum(least(node.compute) for node in problem.nodes),
+        communication=math.fsum(least(node.communication) for node in problem.nodes),
+        resharding=math.fsum(least(edge.cost.values) for edge in problem.edges),
         overbudget=_overbudget(problem, row_memory),
         peak_memory=float(row_memory.max(initial=0.0)),
     )
+
+
+def is_whole(values: Numbers) -> Mask:
+    """A whole number that a float holds exactly."""
+    return np.asarray((np.abs(values) < 2.0**53) & (np.floor(values) == values))
+
+
+def widened(limit: Numbers, whole: Numbers) -> Floats:
+    """What a sum may reach. A sum of whole numbers is exact, and gets no allowance."""
+    allowance = np.where(whole & is_whole(limit), 0.0, ROUNDING * np.sign(limit))
+    return np.asarray(limit * (1 + allowance))
 
 
 def _check_choice(problem: Problem, choice: Sequence[int]) -> None:
@@ -124,13 +146,24 @@ def _check_choice(problem: Problem, choice: Sequence[int]) -> None:
 
 
 def _row_memory(problem: Problem, sizes: list[float]) -> Floats:
-    total = np.zeros(len(problem.budgets))
+    total, runs = np.zeros(len(problem.budgets)), []
     for term, size in zip(problem.memory, sizes, strict=True):
-        if isinstance(term.weights, range):
-            total[term.weights.start : term.weights.stop] += size
-        else:
+        if not isinstance(term.weights, range):
             live = term.weights != 0
             total[live] += term.weights[live] * size
+        elif len(total) < FEW_ROWS or size == math.inf:
+            total[term.weights.start : term.weights.stop] += size
+        elif term.weights:
+            runs.append((term.weights.start, term.weights.stop, size))
+    if runs:
+        # A running sum, in integers so that a large size leaves nothing behind when it ends.
+        scale = max(size.as_integer_ratio()[1] for _, _, size in runs)
+        change = [0] * (len(total) + 1)
+        for start, stop, size in runs:
+            numerator, denominator = size.as_integer_ratio()
+            change[start] += numerator * (scale // denominator)
+            change[stop] -= numerator * (scale // denominator)
+        total += [amount / scale for amount in accumulate(change[:-1])]
     return total
 
 
@@ -143,4 +176,4 @@ def _overbudget(problem: Problem, row_memory: Floats) -> float:
 
 
 def _exceeds(value: Numbers, limit: Numbers | None) -> bool:
-    return limit is not None and bool(np.any(value > limit + ROUNDING * abs(limit)))
+    return limit is not None and bool(np.any(value > widened(limit, is_whole(value))))

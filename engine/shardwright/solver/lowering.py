@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import networkx as nx
 import numpy as np
 
 from shardwright.core.arrays import Floats, Ints
 from shardwright.solver.evaluation import ROUNDING
 from shardwright.solver.graph import Factor, Graph, merged
-from shardwright.solver.problem import NodeMemory, Problem, Table, per_row
+from shardwright.solver.problem import NodeMemory, Problem, Table, per_row, variables
 
 
 def lower(problem: Problem) -> Graph:
     """The rows are the memory rows, then the departures."""
-    variable_of, strategies = _variables(problem)
+    variable_of = variables(problem)
+    leaders = np.unique(variable_of, return_index=True)[1]
+    strategies = tuple(np.arange(problem.nodes[node].strategy_count) for node in leaders)
     allowed_departures = np.inf if problem.max_departures is None else problem.max_departures
     limits = np.append(problem.budgets, allowed_departures)
     soft = np.append(np.full(len(problem.budgets), problem.overbudget_coeff is not None), False)
@@ -46,19 +47,6 @@ def without_idle_rows(graph: Graph) -> Graph:
         used = weights.any(axis=1)
         factors.append(replace(factor, sizes=factor.sizes[used], weights=weights[used]))
     return replace(graph, factors=tuple(factors), limits=graph.limits[rows], soft=graph.soft[rows])
-
-
-def _variables(problem: Problem) -> tuple[Ints, tuple[Ints, ...]]:
-    ties: nx.Graph[int] = nx.empty_graph(len(problem.nodes))
-    ties.add_edges_from(
-        (i, n.follows) for i, n in enumerate(problem.nodes) if n.follows is not None
-    )
-    variable_of = np.empty(len(problem.nodes), dtype=np.int64)
-    strategies = []
-    for variable, nodes in enumerate(sorted(map(sorted, nx.connected_components(ties)))):
-        variable_of[nodes] = variable
-        strategies.append(np.arange(problem.nodes[nodes[0]].strategy_count))
-    return variable_of, tuple(strategies)
 
 
 def _factors(problem: Problem, variable_of: Ints, scale: Floats) -> Iterator[Factor]:

@@ -43,7 +43,7 @@ class Pricing:
             ]
         )
         limits = np.append((costs - costs.min()) / self._cost_scale, [self._reach, 1.0])
-        point = _maximise_first(matrix, limits)
+        point, _ = maximise_first(matrix, limits)
         promise = float(costs.min() + point[0] * self._cost_scale)
         if point[1:].sum() > 0.999 * self._reach and self._reach < DEAREST:
             self._reach = min(DEAREST, 8 * self._reach)
@@ -52,18 +52,20 @@ class Pricing:
         return np.where(soft, prices / max(1.0, prices[soft].sum()), prices), promise
 
 
-def _maximise_first(matrix: Floats, limits: Floats) -> Floats:
-    """Maximises x[0] under `matrix @ x <= limits`, x >= 0, limits >= 0, by Bland's simplex rule.
+def maximise_first(matrix: Floats, limits: Floats) -> tuple[Floats, Floats]:
+    """Maximises x[0] under `matrix @ x <= limits`, x >= 0, limits >= 0. Returns x and the duals.
 
-    The LP has a few dozen entries, which is not worth the half second that importing GLOP takes.
+    The LP has a few dozen rows, which is not worth the time that importing GLOP takes.
     """
     height, width = matrix.shape
     tableau = np.vstack(
         [np.column_stack([matrix, np.eye(height), limits]), -np.eye(1, width + height + 1)]
     )
     basis = np.arange(width, width + height)
-    for _ in range(20 * (height + width)):
-        column = int(np.argmax(tableau[-1, :-1] < -PIVOT_TOLERANCE))
+    for step in range(20 * (height + width)):
+        # The steepest column is quicker; the first (Bland's rule) cannot cycle.
+        gains = -tableau[-1, :-1]
+        column = int(np.argmax(gains if step < 2 * height else gains > PIVOT_TOLERANCE))
         rows = np.flatnonzero(tableau[:-1, column] > PIVOT_TOLERANCE)
         if tableau[-1, column] >= -PIVOT_TOLERANCE or not len(rows):
             break
@@ -74,4 +76,4 @@ def _maximise_first(matrix: Floats, limits: Floats) -> Floats:
         basis[row] = column
     point = np.zeros(width + height)
     point[basis] = tableau[:-1, -1]
-    return point[:width]
+    return point[:width], tableau[-1, width:-1]

@@ -107,6 +107,24 @@ class Problem:
     max_cost: float | None = None
 
 
+def variables(problem: Problem) -> Ints:
+    """Per node, its variable: a leader and its followers share one. Numbered by first node."""
+    root = list(range(len(problem.nodes)))
+
+    def find(node: int) -> int:
+        while root[node] != node:
+            root[node] = node = root[root[node]]
+        return node
+
+    for index, node in enumerate(problem.nodes):
+        if node.follows is not None:
+            low, high = sorted((find(index), find(node.follows)))
+            root[high] = low
+    for index in range(len(root)):  # a root is never after its members
+        root[index] = root[root[index]]
+    return np.unique(root, return_inverse=True)[1]
+
+
 def per_row(weights: Weights, row_count: int) -> Floats:
     if not isinstance(weights, range):
         return weights

@@ -1,6 +1,7 @@
 """The search for tied graphs: price the rows, drop hopeless entries, give the rest to the ILP."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +11,7 @@ from shardwright.solver.branching import Answer, halves, most_promising
 from shardwright.solver.clock import Clock
 from shardwright.solver.elimination import Elimination
 from shardwright.solver.graph import Graph
-from shardwright.solver.incumbent import TOLERANCE, Incumbent
+from shardwright.solver.incumbent import Incumbent, inside
 from shardwright.solver.pricing import Pricing
 from shardwright.solver.schedule import Bucket, schedule
 
@@ -52,7 +53,7 @@ class Search:
     ) -> None:
         self._incumbent = incumbent
         self._ceiling = ceiling
-        self._gap = max(0.999 * gap, TOLERANCE / 2)  # rounding must not leave it just outside
+        self._gap = inside(gap)
         self._clock = clock
         self._ilp_effort = ilp_effort
         self._waiting: list[Part] = []
@@ -62,11 +63,11 @@ class Search:
     def bound(self) -> float:
         return min([self._dropped_bound, *(part.bound for part in self._waiting)])
 
-    def run(self, graph: Graph) -> None:
+    def run(self, graph: Graph, after_round: Callable[[], None] = lambda: None) -> None:
         """Lowest bound first. A part stays in the queue until it is done, for the bound's sake."""
         self._waiting = [Part(-math.inf, graph, np.zeros(len(graph.limits)))]
         while self._waiting:
-            self._clock.progress.report("Choosing strategies")
+            self._clock.begin_round()
             if self._waiting_entries < MOST_WAITING_ENTRIES / 2:
                 part = min(self._waiting, key=lambda part: part.bound)
             else:
@@ -76,6 +77,7 @@ class Search:
             for beaten in [other for other in self._waiting if other.bound >= self._target]:
                 self._dropped_bound = min(self._dropped_bound, beaten.bound)
                 self._waiting.remove(beaten)
+            after_round()
 
     @property
     def _waiting_entries(self) -> int:

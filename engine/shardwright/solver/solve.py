@@ -1,17 +1,17 @@
 """The solver's entry point."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from shardwright.core.progress import Progress
 from shardwright.solver.clock import Clock, OutOfTimeError
 from shardwright.solver.departures import fewest_departures
 from shardwright.solver.evaluation import Evaluation, evaluate, lower_bounds
-from shardwright.solver.graph import Graph
-from shardwright.solver.incumbent import TOLERANCE, Incumbent
+from shardwright.solver.incumbent import TOLERANCE, Incumbent, just_above
 from shardwright.solver.lowering import lower, without_idle_rows
 from shardwright.solver.problem import Problem
 from shardwright.solver.search import Search
@@ -20,6 +20,10 @@ from shardwright.solver.validation import validate
 
 # In CP-SAT's deterministic time, roughly seconds: settling ties must not become a second search.
 TIE_EFFORT = 0.1
+MOST_SMALL_NODES = 300
+MOST_SMALL_DEGREE = 4
+
+Method: TypeAlias = Literal["auto", "small", "large"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,67 +56,101 @@ def solve(
     progress: Progress | None = None,
     seed: int = 0,
     work_limit: int | None = None,
-    method: Literal["auto", "small", "large"] = "auto",
+    method: Method = "auto",
     listener: Callable[[Update], None] | None = None,
 ) -> Solution:
-    """The best choice found within the time limit, and never a worse one than a feasible `start`.
+    """The best choice found within the limits, and never a worse one than a feasible `start`.
 
-    It may stop once `objective - lower_bound <= gap * objective`. Raises CancelledError.
+    It may stop once `objective - lower_bound <= gap * objective`. A run that ends at `work_limit`
+    rounds, or by itself, repeats for the same `seed`. `listener` hears of every gain, so it holds
+    the best answer when this raises CancelledError.
     """
-    clock = Clock(time_limit_s, progress or Progress())
+    began_s, rounds = time.monotonic(), math.inf if work_limit is None else work_limit
+    clock = Clock(time_limit_s, progress or Progress(), rounds)
     clock.progress.check()
     validate(problem)
     if not gap >= 0:
         raise ValueError(f"gap {gap} is not zero or more")
-    if not problem.minimize_departures:
-        return _least_cost(problem, [start], gap, clock)
 
-    half = Clock(clock.remaining_s / 2, clock.progress)
-    fewest = _least_cost(fewest_departures(problem), [start], 0.0, half)
+    def tell(best: Incumbent) -> None:
+        if listener and best.bound < best.ceiling:
+            bound = min(best.bound, best.objective)
+            listener(Update(time.monotonic() - began_s, best.objective, bound, best.choice))
+
+    if not problem.minimize_departures:
+        return _least_cost(Incumbent(problem, tell), [start], gap, method, seed, clock)
+
+    half = Clock(clock.remaining_s / 2, clock.progress, rounds)
+    fewest = _least_cost(Incumbent(fewest_departures(problem)), [start], 0.0, method, seed, half)
     if fewest.status == "infeasible":
         return fewest
     if fewest.choice is not None:
         problem = replace(problem, max_departures=evaluate(problem, fewest.choice).departures)
-    solution = _least_cost(problem, [start, fewest.choice], gap, clock)
+    starts = [fewest.choice, start]
+    solution = _least_cost(Incumbent(problem, tell), starts, gap, method, seed, clock)
     if solution.status == "optimal" and fewest.status != "optimal":
         return replace(solution, status="feasible")
     return solution
 
 
 def _least_cost(
-    problem: Problem, starts: list[Sequence[int] | None], gap: float, clock: Clock
+    best: Incumbent,
+    starts: list[Sequence[int] | None],
+    gap: float,
+    method: Method,
+    seed: int,
+    clock: Clock,
 ) -> Solution:
-    best = Incumbent(problem)
-    for start in starts if problem.nodes else [()]:
-        if start is not None:
-            best.offer(start)
+    problem = best.problem
     if not problem.nodes:
-        return _solution(best, math.inf, math.inf)
-
-    graph = lower(problem)
-    most = min(graph.most_cost(), math.inf if problem.max_cost is None else problem.max_cost)
-    ceiling = most + (TOLERANCE * abs(most) or TOLERANCE)
-    search = Search(best, ceiling, gap, clock)
+        best.offer(())
+        best.raise_bound(math.inf)
+        return _solution(best)
+    best.bound = lower_bounds(problem).objective
+    given = [start for start in starts if start is not None]
+    for start in reversed(given):
+        best.offer(start)
     with suppress(OutOfTimeError):
-        search.run(graph)
-        if search.bound < best.to_beat(TOLERANCE):
-            _settle_ties(problem, graph, best, clock)
+        if method == "small" or (method == "auto" and _is_small(problem)):
+            _solve_small(best, gap, clock)
+        # The small method gives up where its tables or its ILP would grow too large.
+        if method != "small" and best.bound < min(best.ceiling, best.to_beat(max(gap, TOLERANCE))):
+            clock.check()
+            from shardwright.solver.large.solving import solve_large  # numba is slow to import
+
+            solve_large(best, best.choice or next(iter(given), None), gap, seed, clock)
     clock.progress.check()
-    return _solution(best, max(search.bound, lower_bounds(problem).objective), ceiling)
+    return _solution(best)
 
 
-def _settle_ties(problem: Problem, graph: Graph, best: Incumbent, clock: Clock) -> None:
+def _is_small(problem: Problem) -> bool:
+    """Elimination suits few nodes, and graphs that are hardly more than a chain."""
+    nodes = len(problem.nodes)
+    pairs = {frozenset(edge.nodes) for edge in problem.edges} if nodes <= MOST_SMALL_NODES else ()
+    return nodes <= MOST_SMALL_NODES and len(pairs) <= MOST_SMALL_DEGREE / 2 * nodes + 10
+
+
+def _solve_small(best: Incumbent, gap: float, clock: Clock) -> None:
+    graph = lower(best.problem)
+    best.ceiling = min(best.ceiling, just_above(graph.most_cost()))
+    search = Search(best, best.ceiling, gap, clock)
+    try:
+        search.run(graph, after_round=lambda: best.raise_bound(search.bound))
+    finally:
+        best.raise_bound(search.bound)
+    if best.bound >= best.to_beat(TOLERANCE):
+        return
     if best.choice and (nearby := no_heavier(graph, best.choice)):
         Search(best, math.inf, 0.0, clock, TIE_EFFORT).run(without_idle_rows(nearby))
-    if best.choice and (nearby := back_to_baseline(problem, graph, best.choice)):
+    if best.choice and (nearby := back_to_baseline(best.problem, graph, best.choice)):
         Search(best, math.inf, 0.0, clock, TIE_EFFORT).run(without_idle_rows(nearby))
 
 
-def _solution(best: Incumbent, bound: float, ceiling: float) -> Solution:
-    if best.choice is None and bound >= ceiling:
+def _solution(best: Incumbent) -> Solution:
+    if best.choice is None and best.bound >= best.ceiling:
         return Solution("infeasible", None, math.inf, math.inf, None)
     if best.choice is None:
-        return Solution("unknown", None, math.inf, bound, None)
-    if bound >= best.to_beat(TOLERANCE):
+        return Solution("unknown", None, math.inf, best.bound, None)
+    if best.bound >= best.to_beat(TOLERANCE):
         return Solution("optimal", best.choice, best.objective, best.objective, best.evaluation)
-    return Solution("feasible", best.choice, best.objective, bound, best.evaluation)
+    return Solution("feasible", best.choice, best.objective, best.bound, best.evaluation)

@@ -8,53 +8,75 @@ from shardwright.solver.problem import NodeMemory, Problem, Table
 
 def validate(problem: Problem) -> None:
     """Raises ValueError: a malformed problem is its builder's fault, not the user's."""
-    for node in problem.nodes:
-        count = node.strategy_count
+    check = _Checker(problem)
+    for node, count in zip(problem.nodes, check.counts, strict=True):
         if count == 0:
             raise ValueError(f"{node.name} has no strategies")
-        _check_values(f"the compute of {node.name}", node.compute, (count,))
-        _check_values(f"the communication of {node.name}", node.communication, (count,))
+        check.values("the compute of", node.name, node.compute, count)
+        check.values("the communication of", node.name, node.communication, count)
         if node.departure is not None:
-            _check_values(f"the departure of {node.name}", node.departure, (count,), finite=True)
-        if node.follows is not None and _strategy_count(problem, node.follows) != count:
+            check.values("the departure of", node.name, node.departure, count, finite=True)
+        if node.follows is not None and check.count(node.follows) != count:
             raise ValueError(f"{node.name} and its leader differ in their number of strategies")
     for edge in problem.edges:
-        _check_table(problem, f"the cost of edge {edge.nodes}", edge.nodes, edge.cost)
+        check.table("the cost of edge", edge.nodes, edge.nodes, edge.cost)
+    rows = len(problem.budgets)
     for index, term in enumerate(problem.memory):
-        what = f"memory term {index}"
-        if not isinstance(term.weights, range):
-            _check_values(
-                f"the weights of {what}", term.weights, problem.budgets.shape, finite=True
-            )
+        weights = term.weights
+        if not isinstance(weights, range):
+            check.values("the weights of memory term", index, weights, rows, finite=True)
+        elif weights and (weights.step != 1 or weights.start < 0 or weights.stop > rows):
+            raise ValueError(f"memory term {index}: {weights} is no run of the {rows} rows")
         if isinstance(term, NodeMemory):
-            _check_values(f"the size of {what}", term.size, (_strategy_count(problem, term.node),))
+            check.values("the size of memory term", index, term.size, check.count(term.node))
         else:
-            _check_table(problem, f"the size of {what}", term.nodes, term.size)
-    _check_values("budgets", problem.budgets, (len(problem.budgets),))
+            check.table("the size of memory term", index, term.nodes, term.size)
+    check.values("the array", "budgets", problem.budgets, rows)
     if problem.overbudget_coeff is not None and not 0 <= problem.overbudget_coeff < np.inf:
         raise ValueError(f"overbudget_coeff {problem.overbudget_coeff} is negative or not finite")
 
 
-def _strategy_count(problem: Problem, node: int) -> int:
-    if not 0 <= node < len(problem.nodes):
-        raise ValueError(f"there is no node {node} among {len(problem.nodes)}")
-    return problem.nodes[node].strategy_count
+class _Checker:
+    """An array or a table that many entries share is checked once."""
 
+    def __init__(self, problem: Problem) -> None:
+        self._nodes = problem.nodes
+        self.counts = [len(node.compute) for node in problem.nodes]
+        self._sound: set[tuple[int, ...]] = set()
 
-def _check_values(what: str, values: Floats, shape: tuple[int, ...], finite: bool = False) -> None:
-    if values.shape != shape:
-        raise ValueError(f"{what}: shape {values.shape}, expected {shape}")
-    if not np.all(np.isfinite(values) if finite else values > -np.inf):
-        raise ValueError(f"{what}: holds NaN or {'inf' if finite else '-inf'}")
+    def count(self, node: int) -> int:
+        if not 0 <= node < len(self.counts):
+            raise ValueError(f"there is no node {node} among {len(self.counts)}")
+        return self.counts[node]
 
+    def values(
+        self, what: str, owner: object, values: Floats, length: int, finite: bool = False
+    ) -> None:
+        if (key := (id(values), length, finite)) in self._sound:
+            return
+        if values.shape != (length,):
+            raise ValueError(f"{what} {owner}: shape {values.shape}, expected {(length,)}")
+        if not (np.isfinite(values) if finite else values > -np.inf).all():
+            raise ValueError(f"{what} {owner}: holds NaN or {'inf' if finite else '-inf'}")
+        self._sound.add(key)
 
-def _check_table(problem: Problem, what: str, nodes: tuple[int, int], table: Table) -> None:
-    _check_values(what, table.values, (len(table.values), table.values.shape[-1]))
-    for node, given, size in zip(
-        nodes, (table.rows, table.columns), table.values.shape, strict=True
-    ):
-        classes = np.arange(size) if given is None else given
-        count = _strategy_count(problem, node)
-        if len(classes) != count or classes.min() < 0 or classes.max() >= size:
-            name = problem.nodes[node].name
-            raise ValueError(f"{what}: {size} classes do not fit the {count} strategies of {name}")
+    def table(self, what: str, owner: object, nodes: tuple[int, int], table: Table) -> None:
+        if (key := (id(table), self.count(nodes[0]), self.count(nodes[1]))) in self._sound:
+            return
+        if table.values.ndim != 2:
+            raise ValueError(f"{what} {owner}: shape {table.values.shape} is not a table's")
+        if not (table.values > -np.inf).all():
+            raise ValueError(f"{what} {owner}: holds NaN or -inf")
+        maps = (table.rows, table.columns)
+        for node, given, size in zip(nodes, maps, table.values.shape, strict=True):
+            count = self.counts[node]
+            if given is None:
+                fits = size == count
+            else:
+                fits = len(given) == count and given.min() >= 0 and given.max() < size
+            if not fits:
+                name = self._nodes[node].name
+                raise ValueError(
+                    f"{what} {owner}: {size} classes do not fit the {count} strategies of {name}"
+                )
+        self._sound.add(key)

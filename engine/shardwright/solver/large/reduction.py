@@ -1,0 +1,55 @@
+"""Exact reductions, repeated while they pay, and the way back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardwright.core.arrays import Ints
+from shardwright.solver.clock import Clock
+from shardwright.solver.large.dominance import forbid_dominated
+from shardwright.solver.large.merging import Merge, merge
+from shardwright.solver.large.network import Network
+from shardwright.solver.large.propagation import propagate
+from shardwright.solver.large.rebuilding import rebuild
+from shardwright.solver.large.rows import tighten_rows
+
+# Another round follows while the last one left at most this share of the network.
+WORTHWHILE = 0.97
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """`network` has the same optimum. Every option in it is allowed, and has support."""
+
+    network: Network
+    merges: tuple[Merge, ...]
+
+    def expand(self, options: Ints) -> Ints:
+        for step in reversed(self.merges):
+            options = step.expand(options)
+        return options
+
+    def nearest(self, options: Ints) -> Ints:
+        for step in self.merges:
+            options = step.nearest(options)
+        return options
+
+
+def reduce(network: Network, clock: Clock) -> Reduction | None:
+    """None if no choice is allowed."""
+    network = tighten_rows(network._replace(cost=network.cost.copy()))
+    merges: list[Merge] = []
+    size = np.inf
+    while True:
+        clock.check()
+        hopeless = (network.limits < 0) & (network.penalty == np.inf)
+        if hopeless.any() or not propagate(network.first, network.cost, network.edges):
+            return None
+        before, size = size, len(network.cost) + len(network.edges.table_at)
+        paying = size < WORTHWHILE * before
+        if not paying and np.all(network.cost < np.inf):
+            return Reduction(network, tuple(merges))
+        merges.append(merge(network))
+        network = tighten_rows(rebuild(network, merges[-1]))
+        if paying:
+            forbid_dominated(network)
