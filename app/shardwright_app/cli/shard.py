@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--all", action="store_true", help="with --explain, list every strategy")
     parser.add_argument("--curve", action="store_true", help="the gain by number of departures")
+    parser.add_argument("--frontier", action="store_true", help="the step against the memory")
     parser.add_argument(
         "--verify", action="store_true", help="run it on simulated devices, and compare results"
     )
@@ -57,6 +58,8 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
         answers.append(shard_questions.explained(sharder, sharded, subjects, arguments.all))
     if arguments.curve:
         answers.append(shard_questions.curve(sharder))
+    if arguments.frontier:
+        answers.append(shard_questions.frontier(sharder))
     lines: list[RenderableType] = [text.heading(job, plan)]
     for block in () if answers else sharded.description.blocks:
         lines += ["", Text(f"{block.name} × {block.repeats}", style="bold")]
@@ -95,7 +98,7 @@ def _verdict(sharded: Sharded) -> str:
         return "Not solved: this is the recipe, with any pins."
     gap = 1 - sharded.objective_bound / sharded.objective
     proof = "optimal" if sharded.status == "optimal" else f"within {gap:.2%} of its bound"
-    if not (count := len(sharded.departures)) and sharded.estimate is sharded.recipe_estimate:
+    if not (count := sharded.departure_count) and sharded.estimate is sharded.recipe_estimate:
         return f"The recipe stands; the ILP's answer is {proof}."
     recipe_s = sharded.recipe_estimate.step_s
     changes = {0: "Forks and weights alone change", 1: "1 departure (*) changes"}

@@ -1,4 +1,4 @@
-"""`shardwright shard --explain`, `--curve` and `--verify`"""
+"""`shardwright shard --explain`, `--curve`, `--frontier` and `--verify`"""
 
 import math
 from dataclasses import asdict
@@ -9,9 +9,13 @@ from rich.text import Text
 
 from shardwright.core.documents import Document
 from shardwright.core.units import format_time
-from shardwright.formats.results import edge_explanation_json, operator_explanation_json
+from shardwright.formats.results import (
+    edge_explanation_json,
+    operator_explanation_json,
+    sharding_json,
+)
 from shardwright.model.graph import Edge
-from shardwright.planning.curve import departure_curve
+from shardwright.planning.curve import departure_curve, memory_frontier
 from shardwright.planning.explain import explain_operator
 from shardwright.planning.explain_edges import edges_between, explain_edge
 from shardwright.planning.explained import Alternative, EdgeExplanation, OperatorExplanation
@@ -135,6 +139,18 @@ def _pairs(explanation: EdgeExplanation, every: bool) -> RenderableType:
         for r, c in dict.fromkeys(pairs)
     ]
     return text.table(("", "made", "wanted", "a step"), rows, left=(0, 1, 2))
+
+
+def frontier(sharder: Sharder) -> Outcome:
+    points = memory_frontier(sharder)
+    rows = [
+        (f"{p.estimate.allocated_gib:.2f}", format_time(p.estimate.step_s), p.departure_count)
+        for p in points
+    ]
+    table = text.table(("GiB", "step", "departures"), rows, left=())
+    keys = ("allocated_gib", "step_s", "departures", "operators")
+    listed = [{key: whole[key] for key in keys} for whole in map(sharding_json, points)]
+    return Outcome({"frontier": listed}, [table if rows else "No sharding was found."])
 
 
 def curve(sharder: Sharder) -> Outcome:

@@ -1,7 +1,7 @@
 """The strategies that the solver may choose from. Each operator's first is its baseline's."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, groupby, product
 from math import prod
@@ -29,23 +29,38 @@ def choices(setting: Setting, steering: Steering) -> dict[str, tuple[Strategy, .
     pools: dict[str, list[Strategy]] = defaultdict(list)
     for name in graph.operators:
         pools[followed.get(name, name)] += [steering.baseline[name], steering.recipe[name]]
+    listed: dict[tuple[str, Strategy], list[Strategy]] = {}  # Untied layers have the same.
     for name, operator in graph.operators.items():
         if operator.kind is not Kind.PARAMETER and name not in followed:
-            pools[name] += _strategies(setting, operator, steering.recipe[name])
+            if (key := (graph.tied_name(name), steering.recipe[name])) not in listed:
+                listed[key] = list(_strategies(setting, operator, steering.recipe[name]))
+            pools[name] += listed[key]
     # Pins come last, so one on a listed strategy leaves the list and its tables as they were.
     for name in graph.operators:
         pools[followed.get(name, name)] += [steering.pinned[name], *steering.pins.get(name, ())]
+    stored: dict[tuple[str, tuple[Strategy, ...]], list[Strategy]] = {}
     # A parameter is stored as it is used, so the plan's zero alone decides what is gathered.
     for name, operator in graph.operators.items():
         if operator.kind is Kind.PARAMETER:
             (edge,) = graph.consumers(name)
-            ports = {
-                input_port(graph[edge.target], edge.input, s): None for s in pools[edge.target]
-            }
-            pools[followed.get(name, name)] += (
-                parameter_as_used(setting, operator, port.gradient) for port in ports
-            )
+            user, uses = graph[edge.target], tuple(pools[edge.target])
+            if (use := (graph.tied_name(name), uses)) not in stored:
+                ports = dict.fromkeys(input_port(user, edge.input, s) for s in uses)
+                stored[use] = [parameter_as_used(setting, operator, p.gradient) for p in ports]
+            pools[followed.get(name, name)] += stored[use]
     return {name: tuple(dict.fromkeys(pools[followed.get(name, name)])) for name in graph.operators}
+
+
+def representatives(setting: Setting, listed: Mapping[str, Sequence[Strategy]]) -> dict[str, str]:
+    """For each operator, the first of its untied likes that has the same prices."""
+    graph, first = setting.graph, dict[Hashable, str]()
+    owners = {operator.tied_to for operator in graph.operators.values()}
+    return {
+        name: name
+        if name in owners or graph[name].tied_to
+        else first.setdefault((graph.tied_name(name), tuple(strategies)), name)
+        for name, strategies in listed.items()
+    }
 
 
 def _units(axes: Sequence[str], recipe: Strategy) -> list[Axes]:

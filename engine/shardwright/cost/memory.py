@@ -103,10 +103,11 @@ def _stage_moments(pipeline: Pipeline, order: Order) -> Moments:
 
     # The ends stay gathered, beside the running layer and the one being fetched.
     present = on_stage[stage] > 0
-    nearest_layer = np.eye(len(place))[np.argmax(on_stage[stage] * layer, axis=1)] * present * layer
+    alike = on_stage[stage] @ pipeline.graph.kin * present
+    nearest_layer = np.eye(len(place))[np.argmax(alike * layer, axis=1)] * present * layer
     gathered = ~layer * present + np.where(layer[site, None], 2 * running, nearest_layer)
     terms = (
-        *resting_terms(on_stage[stage]),
+        *resting_terms(on_stage[stage], alike),
         *held_terms(held, dropped, full),
         *running_terms(running, again, full),
         ("gathered_weights", Part.GATHERED_WEIGHT_BYTES, gathered),
@@ -114,14 +115,14 @@ def _stage_moments(pipeline: Pipeline, order: Order) -> Moments:
     return Moments(stage, terms)
 
 
-def resting_terms(on_stage: Floats) -> list[Term]:
-    """What a stage holds throughout."""
+def resting_terms(on_stage: Floats, alike: Floats) -> list[Term]:
+    """What a stage holds throughout. Layers that are `alike`, tied or not, share placeholders."""
     return [
         ("weights", Part.WEIGHT_BYTES, on_stage),
         ("gradients", Part.GRADIENT_BYTES, on_stage),
         ("optimizer", Part.OPTIMIZER_BYTES, on_stage),
         ("gathered_weights", Part.RESIDENT_BYTES, on_stage),
-        ("buffers", Part.PLACEHOLDER_BYTES, np.sign(on_stage)),
+        ("buffers", Part.PLACEHOLDER_BYTES, on_stage / np.maximum(alike, 1)),
     ]
 
 

@@ -36,7 +36,7 @@ class BlockBytes(NamedTuple):
             return np.asarray(sum(counted, np.zeros(parts.shape[1:])))
 
         full = recompute == "full"
-        once, twice = (total(memory.resting_terms(n * _ONE)) for n in (1, 2))
+        once, twice = (total(memory.resting_terms(n * _ONE, n * _ONE)) for n in (1, 2))
         return cls(
             resting=twice - once,
             shared=2 * once - twice,

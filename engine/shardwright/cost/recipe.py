@@ -10,7 +10,7 @@ from shardwright.cost.pins import strategies_with
 from shardwright.cost.setting import Setting
 from shardwright.cost.strategies import Strategy, input_port, output_port, with_kv_heads
 from shardwright.mesh.layout import Axes, Layout, divides
-from shardwright.model.graph import Kind, Operator
+from shardwright.model.graph import Graph, Kind, Operator
 
 # In order of priority: an axis goes to the first of an operator's dims that asks for it.
 Table: TypeAlias = Sequence[tuple[str, Axes]]
@@ -28,7 +28,8 @@ def recipe(setting: Setting, pins: Typed = ()) -> dict[str, Strategy]:
     own_rules = bool(sharding.dim_rules or setting.job.mesh)
     table_for = _users_table if own_rules else _frameworks_table
     ruled = ((name, text, f"sharding.rules.{name}") for name, text in sharding.operator_rules)
-    typed = {graph[name].tied_to or name: (text, field) for name, text, field in (*ruled, *pins)}
+    entries = (*by_operator(graph, ruled), *by_operator(graph, pins))
+    typed = {graph[name].tied_to or name: (text, field) for name, text, field in entries}
     chosen: dict[str, Strategy] = {}
 
     def choose(operator: Operator, strategy: Strategy) -> None:
@@ -52,6 +53,15 @@ def recipe(setting: Setting, pins: Typed = ()) -> dict[str, Strategy]:
     for follower, leader in leaders(setting).items():
         chosen[leader] = chosen[follower] = chosen[follower if follower in typed else leader]
     return {name: chosen[name] for name in graph.operators}
+
+
+def by_operator(graph: Graph, typed: Typed) -> list[tuple[str, str, str]]:
+    """An entry for all untied layers holds in each that has none of its own."""
+    found = {}
+    for name, text, field in sorted(typed, key=lambda entry: entry[0] in graph.operators):
+        for each in graph.named.get(name) or (graph[name].name,):
+            found[each] = (each, text, field)
+    return list(found.values())
 
 
 def replicated(setting: Setting) -> dict[str, Strategy]:

@@ -1,11 +1,12 @@
 """What the `sharding` section asks of a solution, as named restrictions that can be lifted."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from shardwright.core.errors import InputError, suggestion
 from shardwright.cost.pins import strategies_with
-from shardwright.cost.recipe import DOORS, recipe, replicated
+from shardwright.cost.recipe import DOORS, by_operator, recipe, replicated
 from shardwright.cost.setting import Setting
 from shardwright.cost.strategies import Sharding, Strategy
 from shardwright.model.graph import Kind, Operator
@@ -29,13 +30,15 @@ class Steering:
 def steering_of(setting: Setting) -> Steering:
     section, graph, plain = setting.job.sharding, setting.graph, recipe(setting)
     typed = [(name, text, f"sharding.pins.{name}") for name, text in section.pins if text]
-    pins, restrictions = {}, {}
-    for name, text, field in typed:
-        if name not in graph.operators:
-            hint = suggestion(name, graph.operators)
-            raise InputError(f"{field} is not an operator; {hint}", field)
+    for name, _, field in typed:
+        if name not in graph.named:
+            raise InputError(f"{field} is not an operator; {suggestion(name, graph.named)}", field)
+    pins: dict[str, tuple[Strategy, ...]] = {}
+    by_field: dict[str, dict[str, tuple[Strategy, ...]]] = defaultdict(dict)
+    for name, text, field in by_operator(graph, typed):
         pins[name] = strategies_with(setting, graph[name], text, plain[name], field)
-        restrictions[field] = _pinned(name, pins[name])
+        by_field[field][name] = pins[name]
+    restrictions = {field: _pinned(allowed) for field, allowed in by_field.items()}
     if section.use_all_devices:
         restrictions["sharding.use_all_devices"] = _uses_all(setting)
     if section.alignment > 1:
@@ -44,8 +47,8 @@ def steering_of(setting: Setting) -> Steering:
     return Steering(plain, recipe(setting, typed) if typed else plain, baseline, pins, restrictions)
 
 
-def _pinned(name: str, allowed: tuple[Strategy, ...]) -> Admits:
-    return lambda operator, strategy: operator.name != name or strategy in allowed
+def _pinned(allowed: Mapping[str, tuple[Strategy, ...]]) -> Admits:
+    return lambda operator, strategy: strategy in allowed.get(operator.name, (strategy,))
 
 
 def _uses_all(setting: Setting) -> Admits:

@@ -10,7 +10,7 @@ import numpy as np
 from shardwright.core.arrays import Floats, Ints, Mask
 from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
-from shardwright.cost.choices import held_axes
+from shardwright.cost.choices import held_axes, representatives
 from shardwright.cost.edges import (
     Crossing,
     can_send,
@@ -25,7 +25,7 @@ from shardwright.cost.setting import Setting
 from shardwright.cost.strategies import Port, Strategy, input_port, output_port
 from shardwright.mesh.layout import Layout
 from shardwright.mesh.resharding import Routes, TooManyLayoutsError
-from shardwright.model.graph import Edge, Kind, Tensor
+from shardwright.model.graph import STREAM, Edge, Kind, Tensor
 
 T = TypeVar("T", bound=Hashable)
 
@@ -71,7 +71,17 @@ def edge_tables(
     """A parameter may be stored otherwise than it is used only under its `fetched` strategies."""
     graph, tables = setting.graph, dict(known or {})
     by_tensor: dict[tuple[Tensor, tuple[float, float]], dict[Edge, _Ends]] = defaultdict(dict)
-    for edge in [edge for edge in graph.edges if edge not in tables]:
+    like, first = representatives(setting, choices), dict[Hashable, Edge]()
+    twins = {
+        edge: first.setdefault(
+            (like[edge.source], like[edge.target], position, tuple(fetched.get(edge.source, ()))),
+            edge,
+        )
+        for edge in graph.edges
+        # Each block has an input of its own at the stream, and all of those are alike.
+        for position in [0 if edge.target == STREAM else edge.input]
+    }
+    for edge in [edge for edge in first.values() if edge not in tables]:
         progress.check()
         ends, source = _ends(setting, edge, choices), graph[edge.source]
         if source.kind is Kind.PARAMETER:
@@ -91,7 +101,7 @@ def edge_tables(
                 [p.gradient for p in ends.wanted], [p.gradient for p in ends.made]
             )
             tables[edge] = _table(setting, edge, ends, forward_s, bool(gradient_width) * back_s.T)
-    return {edge: tables[edge] for edge in graph.edges}
+    return {edge: tables[twin] for edge, twin in twins.items()}
 
 
 def _time_s(

@@ -22,8 +22,8 @@ def time_weights(setting: Setting, pipeline: Pipeline) -> Floats:
     """
     job, gamma = setting.job, setting.job.sharding.gamma
     passes = setting.plans.micro_batches[0] + (pipeline.pp - 1) / pipeline.vpp
-    repeats = pipeline.repeats.sum(axis=1).max(axis=0)
-    again = passes * pipeline.recomputed.sum(axis=1).max(axis=0)
+    repeats = _on_fullest_stage(pipeline, pipeline.repeats)
+    again = passes * _on_fullest_stage(pipeline, pipeline.recomputed)
     backward = passes * repeats
     forward = backward + again * (pipeline.recompute == "full")
     tensor = tensor_share(job, setting.plans)[0]
@@ -48,3 +48,10 @@ def time_weights(setting: Setting, pipeline: Pipeline) -> Floats:
     slopes = idle_slopes(job, block_parts(setting, recipe(setting))[:, :, 0])
     idle = forward * slopes[0] + backward * slopes[1]
     return np.asarray(np.maximum(weights + idle, _LEAST_SHARE * weights))
+
+
+def _on_fullest_stage(pipeline: Pipeline, counts: Floats) -> Floats:
+    """Untied layers share the count of the block that they come from."""
+    own = counts.sum(axis=1)
+    together = own @ pipeline.graph.kin
+    return np.asarray(own.sum(axis=0) / np.maximum(together.sum(axis=0), 1) * together.max(axis=0))

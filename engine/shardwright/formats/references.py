@@ -38,7 +38,7 @@ def check_references(job: Job) -> None:
                 f"remove one of them (a mesh takes only {', '.join(WITH_MESH)})",
                 f"plan.{key}",
             )
-    operators = graph_of(job).operators
+    operators = graph_of(job).named
     for section, entries in (("rules", job.sharding.operator_rules), ("pins", job.sharding.pins)):
         for name in (name for name, _ in entries if name not in operators):
             field = f"sharding.{section}.{name}"

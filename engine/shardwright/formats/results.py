@@ -108,7 +108,7 @@ def sharding_json(sharded: Sharded) -> Document:
         "recipe_verdict": sharded.recipe_estimate.verdict,
         "limit_gib": sharded.limit_gib,
         "verdict": estimate.verdict,
-        "departures": len(sharded.departures),
+        "departures": sharded.departure_count,
         "departed": list(sharded.departures),
         "cannot_run": list(sharded.cannot_run),
         "conflict": sharded.conflict and asdict(sharded.conflict),

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 
 from shardwright.model import attention, mlp, recurrent
 from shardwright.model.builder import TOKENS, Builder
 from shardwright.model.graph import Block, Graph, Kind, Tensor
 from shardwright.model.own_graph import own_graph
+from shardwright.model.untying import untied
 from shardwright.spec.graph_model import GraphModel
 from shardwright.spec.job import Job
 from shardwright.spec.model import LayerKind, Model
@@ -17,7 +19,21 @@ _TABLE = "embedding.lookup_weight"
 
 
 def graph_of(job: Job) -> Graph:
-    return build_graph(job.model, job.training.lora, job.framework.fused_kernels)
+    graph = build_graph(job.model, job.training.lora, job.framework.fused_kernels)
+    return graph if job.sharding.untie == "none" else untied(graph, *job.sharding.untied_ends)
+
+
+def tied(job: Job) -> Job:
+    """With all its layers alike, and so without the rules and pins of single ones."""
+    section = job.sharding
+    if section.untie == "none":
+        return job
+    known = build_graph(job.model, job.training.lora, job.framework.fused_kernels).operators
+    kept = {
+        key: tuple(entry for entry in entries if "." not in entry[0] or entry[0] in known)
+        for key, entries in (("rules", section.rules), ("pins", section.pins))
+    }
+    return replace(job, sharding=section.model_copy(update={"untie": "none", **kept}))
 
 
 @lru_cache(maxsize=64)

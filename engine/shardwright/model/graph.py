@@ -7,7 +7,9 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 import networkx as nx
+import numpy as np
 
+from shardwright.core.arrays import Floats
 from shardwright.core.errors import InputError, suggestion
 
 # Experts lie on a second view of the same devices.
@@ -106,6 +108,13 @@ class Block:
     place: Place
     # False for what trains beside the model and is then dropped: multi-token prediction.
     in_model: bool = True
+    # For untied layers: the block that they come from, and their share of its repeats.
+    origin: str = ""
+    share: float = 1.0
+
+    @property
+    def family(self) -> str:
+        return self.origin or self.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +172,30 @@ class Graph:
         return self._consumers[name]
 
     def block(self, name: str) -> Block:
-        return next(block for block in self.blocks if block.name == name)
+        return self._blocks[name]
+
+    @cached_property
+    def _blocks(self) -> dict[str, Block]:
+        return {block.name: block for block in self.blocks}
+
+    @cached_property
+    def named(self) -> dict[str, tuple[str, ...]]:
+        """The operators that a name means: one, or its like in every untied layer."""
+        found: dict[str, tuple[str, ...]] = {}
+        for name in self.operators:
+            tied = self.tied_name(name)
+            found[tied] = (*found.get(tied, ()), name)
+        return found | {name: (name,) for name in self.operators}
+
+    def tied_name(self, name: str) -> str:
+        operator = self[name]
+        return name if name == STREAM else f"{self.block(operator.block).family}.{operator.label}"
+
+    @cached_property
+    def kin(self) -> Floats:
+        """[block, block]: 1 where both were untied from one, or are the same."""
+        families = np.array([block.family for block in self.blocks])
+        return np.asarray(families[:, None] == families, dtype=np.float64)
 
     def members(self, block: str) -> tuple[Operator, ...]:
         return tuple(operator for operator in self.order if operator.block == block)

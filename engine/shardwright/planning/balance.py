@@ -13,6 +13,7 @@ from shardwright.cost.estimate import pipeline_shape
 from shardwright.cost.peaks import Peaks
 from shardwright.cost.pipeline import Pipeline, Shape
 from shardwright.cost.step import Step
+from shardwright.model.decoder import tied
 from shardwright.parallel.plans import Plans
 from shardwright.planning.dealing import dealt_splits
 from shardwright.planning.splits import splits_of
@@ -27,7 +28,7 @@ _MARGIN = 1 - 1e-12
 
 def balance(job: Job, plan: Plan) -> Plan:
     """A valid plan with its fastest split; what the `search` section fixes stays fixed."""
-    plans = Plans.of(plan)
+    job, plans = tied(job), Plans.of(plan)
     shape = pipeline_shape(job, plan.pp, plan.vpp, plan.schedule, plan.recompute)
     choices = Choices(job, shape, plans, recipe_parts(job, plans, Progress()))
     layers, again = choices.split(choices.best(0)[0])

@@ -61,7 +61,7 @@ def _settings(job: Job, sharded: Sharded) -> dict[str, Any]:
         "mesh": ",".join(f"{axis}={size}" for axis, size in plan.mesh) or None,
         **plan.section(),
         "micro_batches": plan.micro_batches,
-        "departures": len(sharded.departures),
+        "departures": sharded.departure_count,
         "pins": sum(operator.pinned for operator in sharded.description.operators),
     }
 

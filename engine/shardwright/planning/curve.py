@@ -1,4 +1,5 @@
-"""The gain against the number of departures, which shows the few changes that buy most."""
+"""The gain against the number of departures, which shows the few changes that buy most;
+and the step against the memory."""
 
 from dataclasses import dataclass, replace
 
@@ -6,12 +7,15 @@ from shardwright.cost.estimate import Estimate, estimate
 from shardwright.cost.strategies import Sharding
 from shardwright.model.graph import Kind
 from shardwright.planning.formulation import DEPARTURES
-from shardwright.planning.shard import GAP, Sharder
+from shardwright.planning.shard import GAP, Sharded, Sharder
 from shardwright.solver.evaluation import evaluate
+from shardwright.solver.frontier import frontier
 from shardwright.solver.solve import solve
 
 # Of `sharding.time_limit_s`, for each count.
 _TIME_SHARE = 0.2
+# Each point of a frontier is estimated in full.
+_MAX_POINTS = 20
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,22 @@ def departure_curve(sharder: Sharder) -> tuple[CurvePoint, ...]:
             points.append(CurvePoint(count, priced.step_s, gain, priced.allocated_gib, changed))
             last = priced
     return tuple(points)
+
+
+def memory_frontier(sharder: Sharder) -> tuple[Sharded, ...]:
+    """Lightest first, each faster than the last. It holds every pin and limit but the memory's."""
+    posed, limit_s = sharder.posed, sharder.job.sharding.time_limit_s
+    traced = frontier(posed.problem(), time_limit_s=limit_s, gap=GAP, progress=sharder.progress)
+    step = -(-len(traced.points) // _MAX_POINTS) or 1
+    found = []
+    for point in (*traced.points[:-1:step], *traced.points[-1:]):
+        sharder.progress.report("Estimating the frontier")
+        found.append(sharder.described(posed.sharding(point.choice)))
+    kept: list[Sharded] = []
+    for each in sorted(found, key=lambda each: (each.estimate.allocated_gib, each.estimate.step_s)):
+        if not kept or each.estimate.step_s < kept[-1].estimate.step_s:
+            kept.append(each)
+    return tuple(kept)
 
 
 def _answers(sharder: Sharder) -> dict[int, Sharding]:

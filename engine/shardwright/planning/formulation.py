@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shardwright.core.arrays import Floats, Ints, Mask
+from shardwright.core.arrays import Floats, Ints, Mask, Numbers
 from shardwright.core.progress import Progress
 from shardwright.core.units import GIB
-from shardwright.cost.choices import choices
+from shardwright.cost.choices import choices, representatives
 from shardwright.cost.estimate import plan_moments, plan_pipeline
 from shardwright.cost.memory import workspace_bytes
 from shardwright.cost.operators import price_operator
@@ -112,6 +112,9 @@ class Prices:
         self._rows = moments.coefficients[rows]
         self._weights = time_weights(setting, plan_pipeline(setting.job, plan))
         self._block = {block.name: number for number, block in enumerate(setting.graph.blocks)}
+        # Untied layers share their arrays. An amount is held so that its `id` stays its own.
+        self._costs: dict[tuple[EdgeTable, bytes], Table] = {}
+        self._sizes: dict[tuple[int, tuple[int, ...]], tuple[Numbers, Floats]] = {}
 
     def time_s(self, block: str, parts: Parts, shape: tuple[int, ...]) -> Floats:
         total = np.zeros(shape)
@@ -119,13 +122,25 @@ class Prices:
             total += self._weights[part, self._block[block]] * amount
         return total
 
+    def edge_cost(self, block: str, table: EdgeTable) -> Table:
+        if (key := (table, self._weights[:, self._block[block]].tobytes())) not in self._costs:
+            time_s = self.time_s(block, table.parts, table.allowed.shape)
+            allowed_s = np.where(table.allowed, time_s, np.inf)
+            self._costs[key] = Table(allowed_s, table.rows, table.columns)
+        return self._costs[key]
+
+    def _size(self, amount: Numbers, shape: tuple[int, ...]) -> Floats:
+        if (key := (id(amount), shape)) not in self._sizes:
+            self._sizes[key] = amount, np.broadcast_to(amount, shape).astype(float)
+        return self._sizes[key][1]
+
     def memory(
         self, block: str, parts: Parts, shape: tuple[int, ...]
     ) -> Iterator[tuple[Floats, Floats]]:
         for part, amount in parts.items():
             weights = self._rows[:, part, self._block[block]]
             if weights.any() and np.any(amount):
-                yield np.broadcast_to(amount, shape).astype(float), weights
+                yield self._size(amount, shape), weights
 
 
 def formulate(
@@ -142,15 +157,20 @@ def formulate(
     options, followed = choices(setting, steering), leaders(setting)
     number = {name: index for index, name in enumerate(options)}
     nodes, edges, following = [], [], []
+    like, priced = representatives(setting, options), dict[str, Parts]()
     memory: list[NodeMemory | EdgeMemory] = []
 
     for name, strategies in options.items():
         progress.report("Pricing operators", number[name], len(options))
         operator, shape = graph[name], (len(strategies),)
-        parts = price_operator(setting, operator, strategies).parts
+        if like[name] == name:
+            priced[name] = price_operator(setting, operator, strategies).parts
+        parts = priced[like[name]]
         compute = {part: amount for part, amount in parts.items() if part in _COMPUTE}
         traffic = {part: amount for part, amount in parts.items() if part not in _COMPUTE}
-        departs = 1.0 * (np.arange(len(strategies)) > 0)
+        # An untied layer departs for its share, so that tying changes no choice's figures.
+        share = 1.0 if operator.kind is Kind.STREAM else graph.block(operator.block).share
+        departs = share * (np.arange(len(strategies)) > 0)
         nodes.append(
             Node(
                 name,
@@ -167,8 +187,7 @@ def formulate(
     tables = edge_tables(setting, options, _fetched(setting, steering), progress, known)
     for edge, table in tables.items():
         ends, area = (number[edge.source], number[edge.target]), table.allowed.shape
-        time_s = np.where(table.allowed, prices.time_s(edge.block, table.parts, area), np.inf)
-        edges.append(Edge(ends, Table(time_s, table.rows, table.columns)))
+        edges.append(Edge(ends, prices.edge_cost(edge.block, table)))
         if table.same_splits is not None and _follows_first_input(graph, edge):
             forbidden = np.where(table.same_splits, 0, np.inf)
             following.append(Edge(ends, Table(forbidden, table.rows, table.columns)))
@@ -192,6 +211,17 @@ def formulate(
     if section.elementwise_follows:
         restrictions["sharding.elementwise_follows"] = Restriction({}, tuple(following))
     return Formulation(problem, options, restrictions, prices.row_stages, tables, prices)
+
+
+def only(problem: Problem, choice: Sequence[int]) -> Problem:
+    """Forbids every other choice."""
+    nodes = (
+        replace(
+            node, compute=np.where(np.arange(node.strategy_count) == index, node.compute, np.inf)
+        )
+        for node, index in zip(problem.nodes, choice, strict=True)
+    )
+    return replace(problem, nodes=tuple(nodes))
 
 
 def _still_valid(

@@ -14,6 +14,7 @@ from shardwright.core.progress import Progress
 from shardwright.cost import memory
 from shardwright.cost.confidence import RESOLUTION
 from shardwright.cost.estimate import Estimate
+from shardwright.model.decoder import tied
 from shardwright.parallel.rules import rules_for
 from shardwright.parallel.rules.rule import Case, Rule
 from shardwright.planning.cloud import Cloud
@@ -71,6 +72,7 @@ class Ranking:
 
 def search(job: Job, top: int = 10, progress: Progress | None = None) -> Ranking:
     started_s, progress = perf_counter(), progress or Progress()
+    job = tied(job)
     if job.mesh:  # A search is over plans, whose axes the mesh's rules and pins do not name.
         unruled = job.sharding.model_copy(update={"rules": (), "pins": ()})
         job = replace(job, mesh=(), plan=None, sharding=unruled)

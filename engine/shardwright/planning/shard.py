@@ -1,7 +1,9 @@
 """A strategy for every operator of a plan: the ILP's answer if it is better, else the recipe."""
 
-from collections.abc import Sequence
+import math
+import time
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from shardwright.core.progress import Progress
 from shardwright.cost import edges, memory
@@ -9,12 +11,14 @@ from shardwright.cost.choices import held_axes
 from shardwright.cost.estimate import Estimate, estimate
 from shardwright.cost.setting import Setting
 from shardwright.cost.steering import Steering, steering_of
-from shardwright.cost.strategies import Sharding
+from shardwright.cost.strategies import Sharding, Strategy
+from shardwright.model.decoder import tied
 from shardwright.model.graph import Kind
 from shardwright.planning.conflict import Conflict, find_conflict
 from shardwright.planning.description import Description, describe
-from shardwright.planning.formulation import Formulation, formulate
+from shardwright.planning.formulation import Formulation, formulate, only
 from shardwright.solver.evaluation import evaluate
+from shardwright.solver.problem import Problem
 from shardwright.solver.solve import Solution, solve
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Plan
@@ -48,6 +52,19 @@ class Sharded:
     def departures(self) -> tuple[str, ...]:
         operators = self.description.operators
         return tuple(op.name for op in operators if op.differs and op.kind.computes)
+
+    @property
+    def departure_count(self) -> int:
+        """An operator of an untied layer counts for that layer's share of its kind."""
+        shares = {block.name: block.share for block in self.description.blocks}
+        return math.ceil(sum(shares[name.partition(".")[0]] for name in self.departures) / _SLACK)
+
+
+class Stated(NamedTuple):
+    problem: Problem
+    start: tuple[int, ...]
+    # What stands unless the answer is clearly better: the recipe, or the tied result.
+    to_beat: tuple[int, ...] | None
 
 
 def memory_limit_gib(job: Job, plan: Plan, recipe_gib: float) -> float:
@@ -83,6 +100,7 @@ class Sharder:
         self.steering: Steering = steering_of(self.setting)
         self.recipe_estimate = estimate(job, plan, self.steering.recipe)
         self.limit_gib = memory_limit_gib(job, plan, self.recipe_estimate.allocated_gib)
+        self._tied_s = 0.0
         self._posed: Formulation | None = None
         self._earlier: Formulation | None = None
         if earlier and (_unsteered(earlier.job), earlier.plan) == (_unsteered(job), plan):
@@ -115,35 +133,67 @@ class Sharder:
         status = "infeasible" if refused else result.status
         return replace(result, status=status, notes=(*refused, *result.notes))
 
-    def solve(self) -> Sharded:
-        posed, section = self.posed, self.job.sharding
-        problem = posed.problem()
-        given = [self.steering.pinned, self.steering.baseline]
-        if section.max_departures == 0 and not self.steering.pins:
-            given = [self.steering.baseline]
-        starts = [c for c in map(posed.choice, given) if not evaluate(problem, c).violations]
-        if starts and len(given) == 1:  # Forks and weights are no departures, but stay too.
-            scored = evaluate(problem, starts[0])
-            solution = Solution("optimal", starts[0], scored.objective, scored.objective, scored)
-        else:
-            self.progress.report("Solving")
-            solution = solve(
-                problem,
-                start=starts[0] if starts else posed.choice(given[0]),
-                time_limit_s=section.time_limit_s,
-                gap=GAP,
-                progress=self.progress,
-            )
-        return self._settled(solution, starts[:1])
+    def stated(self) -> Stated:
+        posed, steering = self.posed, self.steering
+        problem, baseline = posed.problem(), posed.choice(steering.baseline)
+        if self.job.sharding.max_departures == 0 and not steering.pins:
+            if evaluate(problem, baseline).violations:
+                return Stated(problem, baseline, None)
+            # Forks and weights are no departures, but stay too.
+            return Stated(only(problem, baseline), baseline, baseline)
+        from_tied = [*map(posed.choice, self._from_tied())]
+        given = (*from_tied, posed.choice(steering.pinned), baseline)
+        scored = {choice: evaluate(problem, choice) for choice in dict.fromkeys(given)}
+        feasible = [choice for choice in scored if not scored[choice].violations]
+        if not feasible:
+            return Stated(problem, given[0], None)
+        starts = feasible if from_tied else feasible[:1]
+        return Stated(problem, min(starts, key=lambda c: scored[c].objective), feasible[0])
 
-    def _settled(self, solution: Solution, starts: Sequence[tuple[int, ...]]) -> Sharded:
+    def solve(self) -> Sharded:
+        return self._settled(*self._solution())
+
+    def _solution(self) -> tuple[Solution, tuple[int, ...] | None]:
+        problem, start, to_beat = self.stated()
+        self.progress.report("Solving")
+        limit_s = max(self.job.sharding.time_limit_s - self._tied_s, 0.0)
+        found = solve(problem, start=start, time_limit_s=limit_s, gap=GAP, progress=self.progress)
+        return found, to_beat
+
+    def _from_tied(self) -> list[Sharding]:
+        """The tied result in every layer, and the tied ILP's own answer, which may not have won."""
+        if self.job.sharding.untie == "none":
+            return []
+        started_s, together = time.monotonic(), Sharder(tied(self.job), self.plan, self.progress)
+        solution, to_beat = together._solution()
+        if solution.choice is None:
+            return []
+        answers = (
+            together._settled(solution, to_beat).sharding,
+            together.posed.sharding(solution.choice),
+        )
+        self._tied_s = time.monotonic() - started_s
+        graph, pinned, listed = self.setting.graph, self.steering.pinned, self.posed.choices
+        # A layer with a pin of its own starts from the recipe.
+        apart = {graph[name].block for name, _ in self.job.sharding.pins if name in listed}
+        apart = {block.name for block in graph.blocks if block.name in apart and block.share < 1}
+
+        def strategy(answer: Sharding, name: str) -> Strategy:
+            alike = answer[graph.tied_name(name)]
+            return (
+                alike if graph[name].block not in apart and alike in listed[name] else pinned[name]
+            )
+
+        return [{name: strategy(answer, name) for name in listed} for answer in answers]
+
+    def _settled(self, solution: Solution, to_beat: tuple[int, ...] | None) -> Sharded:
         """The answer is estimated in full, and has to beat the start by more than the gap."""
         notes = self._held_notes()
         if solution.choice is None:
             return self._unsolved(solution.status, notes)
         result = self.described(self.posed.sharding(solution.choice))
-        for start in (start for start in starts if start != solution.choice):
-            kept = self.described(self.posed.sharding(start))
+        if to_beat is not None and to_beat != solution.choice:
+            kept = self.described(self.posed.sharding(to_beat))
             if self.cost_s(result.estimate) >= self.cost_s(kept.estimate) * (1 - GAP):
                 notes.append(f"The solver's answer gains under {GAP:.1%}, so it is not taken.")
                 result = kept
@@ -207,7 +257,12 @@ class Sharder:
 def _unsteered(job: Job) -> Job:
     """Of the sharding section, only these bear on the parts of an edge."""
     section = job.sharding
-    kept = type(section)(rules=section.rules, forward_only=section.forward_only)
+    kept = type(section)(
+        rules=section.rules,
+        forward_only=section.forward_only,
+        untie=section.untie,
+        untie_layers=section.untie_layers,
+    )
     return replace(job, sharding=kept)
 
 

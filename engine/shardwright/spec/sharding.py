@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from shardwright.core.errors import InputError
-from shardwright.core.limits import MAX_DEVICES, MAX_MESH_AXES
+from shardwright.core.limits import MAX_COUNT, MAX_DEVICES, MAX_MESH_AXES
 from shardwright.spec.fields import Amount, AnyCase, Count, CountOrZero, Decimal, Section, Share
 
 Entries = tuple[tuple[str, str], ...]
@@ -63,7 +63,18 @@ class ShardingSection(Section):
         False, description="An element-wise operator keeps the splits of the operator before it."
     )
     alignment: Count = Field(1, description="A matmul's split feature dims are multiples of this.")
+    untie: Annotated[Literal["none", "first", "last", "ends", "all"], AnyCase] = Field(
+        "none", description="Which repeated layers may each be sharded in a way of its own."
+    )
+    untie_layers: Count = Field(1, description="How many layers `untie` frees at an end.")
     time_limit_s: Amount = Field(10.0, description="When the solver settles for its best so far.")
+
+    @property
+    def untied_ends(self) -> tuple[int, int]:
+        """How many of the first layers, and of the last, stand alone."""
+        count = self.untie_layers
+        ends = {"first": (count, 0), "last": (0, count), "ends": (count, count)}
+        return (MAX_COUNT, 0) if self.untie == "all" else ends.get(self.untie, (0, 0))
 
     @property
     def dim_rules(self) -> dict[str, tuple[str, ...]]:

@@ -80,7 +80,7 @@ def gain(sharded: Sharded, job: Job, working: bool) -> str:
     recipe_s, step_s = sharded.recipe_estimate.step_s, sharded.estimate.step_s
     saved = 1 - step_s / recipe_s
     change = f"{abs(saved):.1%} {'faster' if saved >= 0 else 'slower'}"
-    how = counted(len(sharded.departures), "departure")
+    how = counted(sharded.departure_count, "departure")
     how += f" and {counted(len(job.sharding.pins), 'pin')}" if job.sharding.pins else ""
     if sharded.cannot_run:
         return (

@@ -10,6 +10,7 @@ from shardwright.formats.export import (
     jax,
     megatron,
     mindformers,
+    problem,
     torchtitan,
     trace,
 )
@@ -39,6 +40,7 @@ TARGETS: Mapping[str, Target | Launcher] = {
     "jax": Target("JAX", ".py", jax.write),
     "dtensor": Target("PyTorch DTensor", ".py", dtensor.write),
     "trace": Target("Perfetto", ".json", trace.write, solves=False),
+    "problem": Target("the solver (a problem file)", ".json", problem.write, solves=False),
 }
 
 
@@ -48,7 +50,7 @@ def export(job: Job, sharded: Sharded, target: str) -> Exported:
         raise InputError(f"there is no export target {target}; {suggestion(target, TARGETS)}")
     if isinstance(row := TARGETS[target], Launcher):
         return export_plan(job, sharded.estimate.plan, target)
-    if sharded.status in ("infeasible", "unknown"):
+    if sharded.status in ("infeasible", "unknown") and target != "problem":
         raise CannotExportError(" ".join(("There is no sharding to export.", *sharded.notes[:1])))
     return row.write(job, sharded)
 
