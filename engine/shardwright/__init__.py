@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         load,
         plan,
         shard,
+        solve,
     )
 
 __version__ = "0.1.0"
@@ -30,6 +31,7 @@ __all__ = [
     "load",
     "plan",
     "shard",
+    "solve",
 ]
 
 

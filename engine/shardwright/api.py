@@ -3,6 +3,7 @@ the commands' JSON, so that no internal class becomes a promise."""
 
 import json
 import os
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,9 @@ from shardwright.formats import export as exporting
 from shardwright.formats import launch, results
 from shardwright.formats.advice import advice_json
 from shardwright.formats.job_file import read_job, resolve
+from shardwright.formats.problems import solving
+from shardwright.formats.problems.reading import parse_problem, read_problem
+from shardwright.formats.problems.results import answer_json
 from shardwright.planning import improve as improving
 from shardwright.planning import shard as sharding
 from shardwright.planning.choose import InvalidPlanError, NothingFitsError, checked_plan, valid_plan
@@ -97,6 +101,30 @@ def shard(
         planned = valid_plan(_job(job, set), _rank(rank), Progress())
         sharded = sharding.as_is(*planned) if as_is else sharding.shard(*planned)
         return _plain(results.sharding_json(sharded))
+
+
+def solve(
+    problem: Source,
+    *,
+    time_limit_s: float = solving.DEFAULT_LIMIT_S,
+    gap: float | None = None,
+    seed: int = 0,
+    work_limit: int | None = None,
+    frontier: bool = False,
+) -> Result:
+    """The best `choice` for a problem, given as a file or a dict, with its `objective`."""
+    with _errors():
+        started_s = time.monotonic()
+        if not (time_limit_s >= 0 and 0 <= (gap or 0) <= 1 and seed >= 0):
+            raise InputError("time_limit_s and seed must be zero or more, and gap from 0 to 1")
+        if isinstance(problem, Mapping):
+            loaded = parse_problem(json.dumps(_plain(problem)).encode(), "problem")
+        else:
+            loaded = read_problem(Path(problem))
+        rounds = None if work_limit is None else _positive("work_limit", work_limit)
+        options = solving.Options(time_limit_s, gap, seed, rounds, frontier)
+        answer = solving.Run(loaded, options, started_s).solve(Progress())
+        return _plain(answer_json(answer, loaded))
 
 
 def export(

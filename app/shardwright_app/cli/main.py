@@ -142,7 +142,7 @@ def _window(words: Sequence[str]) -> int:
         epilog=f"commands:\n{listing}\n\nshardwright COMMAND --help tells more.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("job", nargs="?", metavar="JOB", help="a job file or a config.json")
+    parser.add_argument("job", nargs="?", metavar="JOB", help="a job, a config.json or a problem")
     _add_set(parser)
     parser.add_argument("--version", action="version", version=f"shardwright {__version__}")
     arguments = parser.parse_args(words)

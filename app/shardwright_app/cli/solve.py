@@ -3,17 +3,21 @@
 import argparse
 import json
 import math
+import os
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
+from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
 from shardwright.formats.problems import words
 from shardwright.formats.problems.loaded import Loaded
-from shardwright.formats.problems.reading import read_choice, read_problem
+from shardwright.formats.problems.profile import solved
+from shardwright.formats.problems.reading import EXAMPLE, read_choice, read_problem
 from shardwright.formats.problems.results import answer_json, evaluation_json
 from shardwright.formats.problems.solving import DEFAULT_LIMIT_S, Answer, Options, Run, Sample
+from shardwright.formats.writing import write_file
 from shardwright_app.cli.deadline import until
 from shardwright_app.cli.outcome import Outcome
 
@@ -21,11 +25,18 @@ from shardwright_app.cli.outcome import Outcome
 _GRACE_S = 0.35
 _LINE_PERIOD_S = 0.5
 _MAX_LISTED = 40
+_PLOT_S = 0.5
+_VIEWS = ("cost", "memory", "frontier")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("problem", type=Path, metavar="PROBLEM", help="a JSON file, which may be gzipped")
+    add(
+        "problem",
+        type=Path,
+        metavar="PROBLEM",
+        help=f"a JSON file, which may be gzipped, or the example {EXAMPLE}",
+    )
     add(
         "--time-limit",
         type=_ranged(float, 0, 1e7),
@@ -46,16 +57,46 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="CHOICE",
         help="score a choice without solving: 3,1,2, or a file that holds it or an answer",
     )
+    add("--plot", type=Path, metavar="FILE", help="save a figure: .png, .svg or .pdf")
+    add("--view", choices=_VIEWS, help="of --plot (cost; with --frontier, frontier)")
+    add("--dark", action="store_true", help="of --plot: light lines on a dark ground")
     add("-o", "--output", type=Path, metavar="FILE", help="save the JSON too")
 
 
 def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
+    _check(arguments)
     outcome = (_solve if arguments.evaluate is None else _evaluate)(arguments, progress)
     if arguments.output:
-        from shardwright.formats.writing import write_file
-
         write_file(arguments.output, f"{json.dumps(outcome.json, allow_nan=False)}\n".encode())
     return outcome
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    """What can be refused before the time is spent."""
+    if arguments.evaluate is not None and (arguments.frontier or arguments.plot):
+        raise InputError("--evaluate solves nothing; leave out --frontier and --plot")
+    if not arguments.plot and (arguments.view or arguments.dark):
+        raise InputError("--view and --dark belong to --plot FILE; add it")
+    if arguments.plot:
+        from shardwright_app.figures.catalog import SUFFIXES
+
+        if arguments.plot.suffix.lower() not in SUFFIXES:
+            raise InputError(f"--plot is {arguments.plot}, but must end in {', '.join(SUFFIXES)}")
+    for path in filter(None, (arguments.output, arguments.plot)):
+        if not os.path.isdir(path.parent) or os.path.isdir(path):  # noqa: PTH112
+            raise InputError(f"{path}: cannot be written; name a file in a folder that exists")
+        if os.path.realpath(path) == os.path.realpath(arguments.problem):
+            raise InputError(f"{path} is the problem itself; save under another name")
+
+
+def _plot(arguments: argparse.Namespace, loaded: Loaded, answer: Answer) -> None:
+    from shardwright_app.figures.catalog import still
+    from shardwright_app.figures.problem import PROBLEM_VIEWS
+    from shardwright_app.figures.theme import DARK, LIGHT
+
+    view = PROBLEM_VIEWS[arguments.view or ("frontier" if arguments.frontier else "cost")]
+    theme = DARK if arguments.dark else LIGHT
+    write_file(arguments.plot, still(view, solved(loaded, answer), arguments.plot.suffix, theme))
 
 
 def _evaluate(arguments: argparse.Namespace, progress: Progress) -> Outcome:
@@ -68,9 +109,9 @@ def _solve(arguments: argparse.Namespace, progress: Progress) -> Outcome:
     limit_s = arguments.time_limit
     if limit_s is None:
         limit_s = 1e7 if arguments.work_limit else DEFAULT_LIMIT_S
-    options = Options(
-        limit_s, arguments.gap, arguments.seed, arguments.work_limit, arguments.frontier
-    )
+    limit_s -= _PLOT_S if arguments.plot else 0
+    traces = arguments.frontier or arguments.view == "frontier"
+    options = Options(limit_s, arguments.gap, arguments.seed, arguments.work_limit, traces)
     deadline_s = arguments.started_s + limit_s + _GRACE_S
     loaded = until(deadline_s, progress, lambda: read_problem(arguments.problem, progress))
     if loaded is None:
@@ -88,6 +129,8 @@ def _solve(arguments: argparse.Namespace, progress: Progress) -> Outcome:
         lines.append(f"choice {listed}{rest}")
     if answer.frontier:
         lines += ["", *words.frontier(loaded, answer.frontier)]
+    if arguments.plot:
+        _plot(arguments, loaded, answer)
     document = answer_json(answer, loaded) | {"load_s": load_s, "elapsed_s": solving.elapsed_s}
     return Outcome(document, [*lines], yes=answer.choice is not None)
 

@@ -20,7 +20,7 @@ from shardwright_app.figures.subject import Selection, Subject
 from shardwright_app.figures.tensor import TensorView
 from shardwright_app.figures.theme import LIGHT, Theme
 from shardwright_app.figures.timing import TimeView
-from shardwright_app.figures.view import View
+from shardwright_app.figures.view import Picture, Shown, View
 
 VIEWS: Mapping[str, type[View]] = {
     "graph": GraphView,
@@ -55,10 +55,21 @@ def render(
     """A still picture, at a size at which all of it can be read."""
     if view not in VIEWS:
         raise InputError(f"there is no view {view}; {suggestion(view, VIEWS)}")
+    return still(VIEWS[view], subject, suffix, theme, selection, options)
+
+
+def still(
+    kind: type[Picture[Shown]],
+    subject: Shown,
+    suffix: str,
+    theme: Theme = LIGHT,
+    selection: Selection | None = None,
+    options: Mapping[str, str] | None = None,
+) -> bytes:
     if suffix.lower() not in SUFFIXES:
         raise InputError(f"cannot draw to a '{suffix}' file; choose from {', '.join(SUFFIXES)}")
     figure, file = Figure(), BytesIO()
-    shown = VIEWS[view](figure, theme)
+    shown = kind(figure, theme)
     shown.show(subject)
     shown.select(selection)
     for name, value in (options or {}).items():

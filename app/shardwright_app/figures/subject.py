@@ -68,6 +68,9 @@ Kind: TypeAlias = Literal[
     "size",  # the index of a point of the scaling
     "step",  # of a resharding: its index; `activate` uses it up
     "layouts",  # a cell of an edge's costs: (row, column)
+    "sample",  # of a problem's solve: its index in the history
+    "row",  # of a problem's memory: its index
+    "point",  # of a problem's frontier: its index
 ]
 
 

@@ -15,6 +15,7 @@ from shardwright_app.window.state import reasons
 from shardwright_app.window.state.notices import Notice
 from shardwright_app.window.state.own import Savable, save_preset
 from shardwright_app.window.state.session import Session
+from shardwright_app.window.tools.solver import Solver
 from shardwright_app.window.tools.tool import Tool
 from shardwright_app.window.widgets.forms import Forms
 
@@ -29,6 +30,7 @@ class Commands:
         self._verifying.changed.connect(self._verified)
         self._verdict: Notice | None = None
         session.changed.connect(self._withdraw)
+        files.problem_wanted.connect(lambda path: self.open_tool(Solver).open_file(path))
 
     def open_tool(self, kind: type[SomeTool]) -> SomeTool:
         if kind not in self.tools:

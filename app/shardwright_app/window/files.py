@@ -9,21 +9,24 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
 from shardwright.core.errors import InputError
+from shardwright.formats.problems.source import is_problem_file
 from shardwright.formats.writing import write_file
 from shardwright_app.figures.catalog import SUFFIXES
 from shardwright_app.window.frame import NAME, settings
 from shardwright_app.window.state import opening
+from shardwright_app.window.state.events import Event
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.widgets.canvas import Canvas
 
 _Answer = QMessageBox.StandardButton
 _RECENT = 9
-_OPENED = "*.yaml *.yml *.json *.toml *.sh *.slurm *.sbatch *.log *.txt *.out"
+_OPENED = "*.yaml *.yml *.json *.gz *.toml *.sh *.slurm *.sbatch *.log *.txt *.out"
 
 
 class Files:
     def __init__(self, parent: QWidget, session: Session) -> None:
         self._parent, self._session = parent, session
+        self.problem_wanted: Event[[Path]] = Event()
 
     def new(self) -> None:
         if self.may_discard():
@@ -34,7 +37,9 @@ class Files:
             self._session.open(opening.example(name))
 
     def choose_job(self) -> None:
-        self._choose("Open", f"Jobs, configs and launch scripts ({_OPENED});;All files (*)")
+        self._choose(
+            "Open", f"Jobs, configs, launch scripts and problems ({_OPENED});;All files (*)"
+        )
 
     def choose_config(self) -> None:
         self._choose("Open config.json", "Model configs (*.json);;All files (*)")
@@ -52,6 +57,10 @@ class Files:
 
     def open(self, source: str) -> None:
         """A job replaces the open one; a config.json or a graph replaces only its model."""
+        if is_problem_file(source):
+            self.remember(source)
+            self.problem_wanted.emit(Path(source))
+            return
         with self._reporting():
             if config := opening.lone_config(source):
                 self._session.tell(None)

@@ -67,14 +67,14 @@ class Frame(QMainWindow):
             self.recoloured.emit()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if _dragged_file(event):
+        if dragged_file(event):
             event.acceptProposedAction()
 
     def dropEvent(self, event: QDropEvent) -> None:
-        if path := _dragged_file(event):
+        if path := dragged_file(event):
             event.acceptProposedAction()
             self.dropped.emit(path)
 
 
-def _dragged_file(event: QDropEvent | QDragEnterEvent) -> str | None:
+def dragged_file(event: QDropEvent | QDragEnterEvent) -> str | None:
     return next((url.toLocalFile() for url in event.mimeData().urls() if url.isLocalFile()), None)

@@ -11,6 +11,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from shardwright.core.errors import InputError
+from shardwright.formats.problems.source import is_problem_file
 from shardwright_app.window.system import missing_requirements
 
 SCREENSHOT_VARIABLE = "SHARDWRIGHT_SCREENSHOT"
@@ -21,7 +22,9 @@ def open_window(source: str | None, overrides: Mapping[str, Any]) -> int:
     if problem := missing_requirements():
         raise InputError(problem)
     _keep_font_cache()
-    document = None
+    document = problem_file = None
+    if source is not None and is_problem_file(source):
+        source, problem_file = None, source
     if source is not None or overrides:  # A mistyped name is answered where it was typed.
         from shardwright_app.window.state.opening import first_document
 
@@ -42,6 +45,8 @@ def open_window(source: str | None, overrides: Mapping[str, Any]) -> int:
     keep_responsive(frame)
     workbench = Workbench(frame, document or first_document(None, {}))
     sys.excepthook = lambda kind, error, trace: workbench.session.report(error)
+    if problem_file:
+        workbench.files.open(problem_file)
     if picture := os.environ.get(SCREENSHOT_VARIABLE):
         save_first_result(workbench, Path(picture))
     try:

@@ -5,9 +5,8 @@ from dataclasses import replace
 from functools import lru_cache
 
 from shardwright.core.errors import InputError
+from shardwright.core.limits import MAX_UNTIED_LAYERS
 from shardwright.model.graph import STREAM, Block, Graph, Operator, Tensor
-
-MAX_UNTIED_LAYERS = 128
 
 
 @lru_cache(maxsize=16)

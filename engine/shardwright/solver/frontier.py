@@ -121,10 +121,12 @@ class _Tracer:
         self._cheapest(low)
         # Each is its width, its ends, and whether halving it has just found nothing.
         ranges = [(low - fastest.peak_memory, low, fastest.peak_memory, False)]
+        narrow = (fastest.peak_memory - low) / (2 * _SAMPLES)
         while ranges and self._clock.remaining_s:
             _, low, high, barren = heapq.heappop(ranges)
             if just_below(high) <= low or self._is_flat(low, high):
                 continue
+            barren |= high - low < narrow  # From the top, each solve finds a point.
             budget = just_below(high) if barren else min((low + high) / 2, just_below(high))
             found = self._cheapest(budget)
             peak = found.peak_memory if found else low

@@ -89,6 +89,12 @@ class Canvas(FigureCanvasQTAgg, Generic[Shown]):
             with self.changing() as view:
                 view.select(selection)
 
+    def blank(self) -> None:
+        if self.subject or self.view.theme is not theme():
+            self.subject = None
+            self._recolour()
+            self.draw_idle()  # type: ignore[no-untyped-call]
+
     def fit(self) -> None:
         if self.subject:
             with self.changing() as view:

@@ -1,6 +1,7 @@
 """Why a problem is infeasible, in its file's own names and exact numbers."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from shardwright.formats.problems.exact import totals
@@ -34,28 +35,25 @@ class Why:
     nodes: tuple[int, ...] = ()
     remedies: tuple[Remedy, ...] = ()
     # Under the choice that needs the least budget, where a larger one would do.
-    row_memory: tuple[Number, ...] = ()
     peak: Peak | None = None
 
 
 def explained(loaded: Loaded, found: Diagnosis) -> Why:
     remedies, peak = [], None
-    rows: tuple[Number, ...] = ()
     for remedy in found.remedies:
         scored, least = totals(loaded, remedy.choice), plain(remedy.least)
         if remedy.limit == "memory":
-            rows = tuple(scored.row_memory)
-            peak = peak_of(loaded, remedy.choice, rows)
+            peak = peak_of(loaded, remedy.choice, scored.row_memory)
             least = peak.memory - (loaded.budgets[peak.row] - min(loaded.budgets))
         elif remedy.limit == "max_cost":
             least = scored.objective
         bound = least if remedy.proved else min(least, _bound(loaded, remedy))
         remedies.append(replace(remedy, least=least, bound=bound))
     sentences = [_remedy(loaded, remedy) for remedy in remedies] or [_cause(loaded, found)]
-    return Why(found.cause, " ".join(sentences), found.nodes, tuple(remedies), rows, peak)
+    return Why(found.cause, " ".join(sentences), found.nodes, tuple(remedies), peak)
 
 
-def peak_of(loaded: Loaded, choice: tuple[int, ...], rows: tuple[Number, ...]) -> Peak:
+def peak_of(loaded: Loaded, choice: tuple[int, ...], rows: Sequence[Number]) -> Peak:
     budgets, nodes = loaded.budgets, loaded.problem.nodes
     row = max(range(len(rows)), key=lambda row: (rows[row] - budgets[row], rows[row]))
     largest = (

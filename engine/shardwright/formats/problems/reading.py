@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.resources import files
 from pathlib import Path
 
 import msgspec
@@ -18,11 +19,19 @@ from shardwright.formats.problems.pool import Pool
 from shardwright.formats.problems.schema import ContestNodes, decode
 from shardwright.formats.problems.source import read_bytes
 
+EXAMPLE = "training-step"
+
 _INDICES = re.compile(r"\[?[-+0-9,\s]*\]?")
+
+
+def example_path() -> Path:
+    return Path(str(files("shardwright_resources"))) / "problems" / f"{EXAMPLE}.json"
 
 
 def read_problem(path: Path, progress: Progress | None = None) -> Loaded:
     progress = progress or Progress()
+    if str(path) == EXAMPLE and not path.exists():
+        path = example_path()
     progress.report(f"Reading {path.name}")
     with _named(str(path)):
         name = path.name.removesuffix(".gz").removesuffix(".json")

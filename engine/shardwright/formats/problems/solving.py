@@ -81,13 +81,14 @@ class Run:
         options: Options,
         started_s: float | None = None,
         watcher: Callable[[Sample], None] | None = None,
+        settled: Answer | None = None,
     ) -> None:
         self.loaded, self.options, self._watcher = loaded, options, watcher
         self._started_s = time.monotonic() if started_s is None else started_s
         self._offset = 0
         self._history: list[Sample] = []
         self._best = Update(0.0, math.inf, 0.0, None)
-        self._settled: Answer | None = None
+        self._settled = settled
 
     @property
     def elapsed_s(self) -> float:
@@ -136,6 +137,10 @@ class Run:
         """May be called from any thread."""
         best = self._best
         return self._settled or self._answer("feasible", best.choice, best.lower_bound)
+
+    def noted(self) -> Answer:
+        """As `so_far`, but at once: until the search ends, it has only the history."""
+        return self._settled or Answer("solving", history=tuple(self._history))
 
     @property
     def _gap(self) -> float:

@@ -3,16 +3,19 @@
 import codecs
 import gzip
 import io
+import re
 import zlib
 from pathlib import Path
 
 from shardwright.core.errors import InputError
+from shardwright.core.limits import MAX_PROBLEM_BYTES
 from shardwright.core.progress import Progress
-
-MAX_PROBLEM_BYTES = 512 * 2**20
 
 GZIP_MARK = b"\x1f\x8b"
 _CHUNK_BYTES = 2**20
+_HEAD_BYTES = 2**16
+_OF_PROBLEM = re.compile(rb'"(problem|nodes|edges|aliases|live|memory_budget)"\s*:\s*[\[{]')
+_OF_JOB = re.compile(rb'"(model|model_type|blocks)"\s*:')
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -38,6 +41,21 @@ def read_bytes(path: Path, progress: Progress) -> bytearray:
         raise InputError(f"the gzip data is damaged ({error}); copy it again") from None
     except (OSError, ValueError) as error:
         raise InputError(f"cannot be read ({getattr(error, 'strerror', None) or error})") from None
+
+
+def is_problem_file(source: str) -> bool:
+    """By how it starts, so that it is quick; a damaged problem is still one."""
+    try:
+        if not (path := Path(source)).is_file():
+            return False
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+        if head.startswith(GZIP_MARK):
+            return True
+        text = as_utf8(bytearray(head), errors="replace").lstrip()
+    except (OSError, ValueError):
+        return False
+    return text.startswith(b"{") and bool(_OF_PROBLEM.search(text)) and not _OF_JOB.search(text)
 
 
 def as_utf8(data: bytearray, errors: str = "strict") -> bytearray:

@@ -25,8 +25,13 @@ def size(loaded: Loaded) -> str:
 
 
 def sample(loaded: Loaded, given: Sample) -> str:
-    objective, bound = loaded.cost_text(given.objective), loaded.cost_text(given.lower_bound)
-    return f"{given.time_s:6.1f} s  cost {objective}  bound {bound}"
+    return f"{given.time_s:6.1f} s  {standing(loaded, given)}"
+
+
+def standing(loaded: Loaded, given: Sample) -> str:
+    cost, bound = given.objective, given.lower_bound
+    gap = f", gap {max(1 - bound / cost, 0):.3%}" if cost and bound is not None else ""
+    return f"cost {loaded.cost_text(cost)}, bound {loaded.cost_text(bound)}{gap}"
 
 
 def answer(loaded: Loaded, given: Answer) -> list[str]:

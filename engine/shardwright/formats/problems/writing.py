@@ -2,6 +2,8 @@
 
 import json
 import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,13 +25,13 @@ def problem_text(loaded: Loaded) -> str:
         "overbudget_coeff": problem.overbudget_coeff,
         "max_departures": problem.max_departures,
         "minimize_departures": problem.minimize_departures or None,
-        "max_cost": problem.max_cost,
+        "max_cost": None if problem.max_cost == math.inf else problem.max_cost,
         "gap": loaded.gap or None,
         "start": loaded.start,
     }
     lists = {
         "nodes": [_node(node) for node in problem.nodes],
-        "edges": [_edge(edge) for edge in problem.edges if not edge.alias],
+        "edges": [_edge(edge) for edge in _priced(problem.edges)],
         "aliases": [_edge(edge) for edge in problem.edges if edge.alias],
         "terms": [_term(term, count) for term in problem.memory],
     }
@@ -64,6 +66,15 @@ def _table(table: Table, values: Floats) -> Any:
     given = {"rows": table.rows, "columns": table.columns}
     classes = {key: each.tolist() for key, each in given.items() if each is not None}
     return classes | {"values": _numbers(values)} if classes else _numbers(values)
+
+
+def _priced(edges: Sequence[Edge]) -> Iterator[Edge]:
+    """A file's alias only forbids, so what else one costs is an edge beside it."""
+    for edge in edges:
+        if not edge.alias:
+            yield edge
+        elif (finite := np.where(np.isinf(edge.cost.values), 0.0, edge.cost.values)).any():
+            yield Edge(edge.nodes, replace(edge.cost, values=finite))
 
 
 def _edge(edge: Edge) -> dict[str, Any]:

@@ -1,0 +1,78 @@
+"""An open problem file, and the solve that runs on it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from shardwright.core.progress import Progress
+from shardwright.formats.problems.profile import Solved, solved
+from shardwright.formats.problems.reading import read_problem
+from shardwright.formats.problems.solving import Answer, Options, Run
+from shardwright_app.window.state.inquiry import Inquiry
+
+
+class OpenProblem:
+    """A stop, from wherever it comes, keeps the best that the run has found."""
+
+    def __init__(self, inquiry: Inquiry) -> None:
+        self.path: Path | None = None
+        self.shown: Solved | None = None
+        # The point of the frontier whose memory is shown.
+        self.point: int | None = None
+        self.stopped = False
+        self._inquiry = inquiry
+        self._run: Run | None = None
+        self._taken: object = None
+        inquiry.changed.connect(self._receive)
+
+    @property
+    def busy(self) -> bool:
+        return self._inquiry.activity is not None
+
+    def open(self, path: Path, options: Options) -> None:
+        """The file is read afresh each time, since it may have been edited."""
+        self.path, self.shown, self._run = path, None, None
+        self.point, self.stopped = None, False
+        self._inquiry.follow(object(), partial(_solving, path, options))
+
+    def trace(self, options: Options) -> None:
+        if self.shown and not self.busy:
+            self.point, self.stopped = None, False
+            self._inquiry.follow(object(), partial(_tracing, self.shown, options))
+
+    def choose(self, point: int | None) -> None:
+        if (shown := self.shown) and not self.busy and point != self.point:
+            self.point = point
+            self._inquiry.ask(object(), lambda _: solved(shown.loaded, shown.answer, point))
+
+    def poll(self) -> None:
+        """Takes up what a running solve has noted, which costs nothing to read."""
+        if not (run := self._run) or not (shown := self.shown):
+            return
+        noted, old = run.noted(), shown.answer
+        if (noted.history, noted.frontier) != (old.history, old.frontier):
+            self.shown = replace(shown, answer=noted)
+
+    def _receive(self) -> None:
+        inquiry, run = self._inquiry, self._run
+        if (answer := inquiry.answer) is not self._taken:
+            self._taken = answer
+            if isinstance(answer, Run):
+                self._run, self.shown = answer, self.shown or Solved(answer.loaded, answer.noted())
+            elif isinstance(answer, Solved):
+                self._run, self.shown = None, answer
+        if inquiry.activity is None and run and self._run:
+            self._run, self.stopped = None, not inquiry.failed
+            inquiry.ask(object(), lambda _: solved(run.loaded, run.so_far()))
+
+
+def _solving(path: Path, options: Options, progress: Progress) -> Iterator[Run | Solved]:
+    yield (run := Run(read_problem(path, progress), options))
+    yield solved(run.loaded, run.solve(progress))
+
+
+def _tracing(shown: Solved, options: Options, progress: Progress) -> Iterator[Run | Solved]:
+    answer: Answer = replace(shown.answer, frontier=None)
+    yield (run := Run(shown.loaded, options, settled=answer))
+    yield solved(run.loaded, run.trace(answer, progress))
