@@ -136,7 +136,8 @@ def _window(words: Sequence[str]) -> int:
     listing = "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())
     parser = Parser(
         prog="shardwright",
-        usage="shardwright [JOB] [--set KEY=VALUE]\n       shardwright COMMAND ...",
+        usage="shardwright [JOB] [--set KEY=VALUE]\n       shardwright COMMAND ...\n"
+        "       shardwright --self-test [--json]",
         description="Plan how to split a training job over many accelerators.\n"
         "Without a command, opens the window.",
         epilog=f"commands:\n{listing}\n\nshardwright COMMAND --help tells more.",
@@ -145,7 +146,17 @@ def _window(words: Sequence[str]) -> int:
     parser.add_argument("job", nargs="?", metavar="JOB", help="a job, a config.json or a problem")
     _add_set(parser)
     parser.add_argument("--version", action="version", version=f"shardwright {__version__}")
+    parser.add_argument("--self-test", action="store_true", help="check this installation")
+    parser.add_argument("--json", action="store_true", help="with --self-test: one JSON object")
     arguments = parser.parse_args(words)
+    if arguments.self_test:
+        if arguments.job or arguments.set:
+            parser.error("--self-test takes no job")
+        from shardwright_app.cli.self_test import report
+
+        return report(arguments.json)
+    if arguments.json:
+        parser.error("--json needs a command, or --self-test")
 
     from shardwright.spec.overrides import parse_overrides
     from shardwright_app.window.launch import open_window
