@@ -1,42 +1,31 @@
-"""Bundle the application into dist/shardwright with PyInstaller: python packaging/build.py
+"""Build this system's installers into dist/: python packaging/build.py
 
-The bundle is made from a clean environment, since PyInstaller would sweep the test oracles in
-from a development one.
+The work is done in a clean environment, since PyInstaller would sweep the test oracles in from a
+development one.
 """
 
-import os
-import subprocess
-import tempfile
+import argparse
+import shutil
 import venv
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+from installers.project import ENVIRONMENT, PACKAGING, PYTHON, ROOT, run, step
 
-# Imported by name at run time, where PyInstaller cannot see it.
-HIDDEN = ("matplotlib.backends.backend_svg", "matplotlib.backends.backend_pdf")
-UNUSED = ("tkinter", "PySide6.QtNetwork", "PySide6.QtQml", "PySide6.QtQuick")
+# From this version on, numba lets us say where its cache lies.
+_TOOLS = ("pyinstaller>=6.16,<7", "numba>=0.62")
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        work = Path(folder)
-        venv.create(work / "env", with_pip=True)
-        python = work / "env" / ("Scripts" if os.name == "nt" else "bin") / "python"
-        subprocess.run([python, "-m", "pip", "install", "-q", ROOT, "pyinstaller"], check=True)
-        options = [
-            "--name=shardwright",
-            "--noconfirm",
-            "--log-level=WARN",
-            f"--distpath={ROOT / 'dist'}",
-            "--collect-submodules=shardwright_app",
-            "--collect-all=shardwright_resources",
-            "--collect-binaries=ortools",
-            *(f"--hidden-import={module}" for module in HIDDEN),
-            *(f"--exclude-module={module}" for module in UNUSED),
-        ]
-        entry = ROOT / "packaging" / "entry.py"
-        subprocess.run([python, "-m", "PyInstaller", *options, entry], check=True, cwd=work)
-    print(f"Built {ROOT / 'dist' / 'shardwright'}")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--reuse", action="store_true", help="keep the last build's libraries, to save time"
+    )
+    arguments = parser.parse_args()
+    with step("Making the environment"):
+        if not (arguments.reuse and PYTHON.exists()):
+            shutil.rmtree(ENVIRONMENT, ignore_errors=True)
+            venv.create(ENVIRONMENT, with_pip=True)
+        run(PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", ROOT, *_TOOLS)
+    run(PYTHON, "-m", "installers", cwd=PACKAGING)
 
 
 if __name__ == "__main__":

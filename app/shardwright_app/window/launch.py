@@ -21,7 +21,7 @@ def open_window(source: str | None, overrides: Mapping[str, Any]) -> int:
     """Show a job, or the built-in example, until the window closes. Returns the exit status."""
     if problem := missing_requirements():
         raise InputError(problem)
-    _keep_font_cache()
+    keep_font_cache()
     document = problem_file = None
     if source is not None and is_problem_file(source):
         source, problem_file = None, source
@@ -56,7 +56,7 @@ def open_window(source: str | None, overrides: Mapping[str, Any]) -> int:
         workbench.session.close()
 
 
-def _keep_font_cache() -> None:
+def keep_font_cache() -> None:
     """A bundle gives Matplotlib a fresh folder, where it would list the fonts at every start."""
     if "MPLCONFIGDIR" in os.environ and not getattr(sys, "frozen", False):
         return

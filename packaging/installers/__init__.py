@@ -1,0 +1,1 @@
+"""The steps of `packaging/build.py`. Only `project` may be imported outside its environment."""
