@@ -1,0 +1,1 @@
+"""The parts of `packaging/check.py`. They need only the standard library."""
