@@ -78,15 +78,17 @@ def test_a_graph_too_large_for_the_ilp_keeps_a_true_bound(monkeypatch):
     monkeypatch.setattr(search, "QUICK_STEP_ENTRIES", 1)
     monkeypatch.setattr(search, "THOROUGH_STEP_ENTRIES", 2)
     monkeypatch.setattr(search, "MOST_ILP_ENTRIES", 100)
-    solution = solve(problem)
+    solution = solve(problem, method="small")
     assert (exact.status, solution.status) == ("optimal", "feasible")
     assert solution.lower_bound < exact.objective <= solution.objective
+    handed_on = solve(problem, time_limit_s=600)
+    assert (handed_on.status, handed_on.objective) == ("optimal", exact.objective)
 
 
 def test_cancel_during_elimination():
     progress = Progress(lambda *_: progress.cancel())
     with pytest.raises(CancelledError):
-        solve(dense_problem(0, 20, 30), time_limit_s=600, progress=progress)
+        solve(dense_problem(0, 20, 30), time_limit_s=600, progress=progress, method="small")
 
 
 def test_cancel_stops_the_ilp_even_before_it_has_begun(monkeypatch):
@@ -102,7 +104,8 @@ def test_cancel_stops_the_ilp_even_before_it_has_begun(monkeypatch):
     monkeypatch.setattr(search, "QUICK_STEP_ENTRIES", 1)
     monkeypatch.setattr(search, "THOROUGH_STEP_ENTRIES", 2)
     with ThreadPoolExecutor(1) as worker, pytest.raises(CancelledError):
-        worker.submit(solve, dense_problem(0, 20, 8), time_limit_s=600, progress=progress).result()
+        problem = dense_problem(0, 20, 8)
+        worker.submit(solve, problem, time_limit_s=60, progress=progress, method="small").result()
     assert statuses in ([cp_model.UNKNOWN], [cp_model.FEASIBLE])
 
 

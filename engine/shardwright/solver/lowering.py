@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from shardwright.core.arrays import Floats, Ints
-from shardwright.solver.evaluation import ROUNDING
+from shardwright.solver.evaluation import ROUNDING, is_whole
 from shardwright.solver.graph import Factor, Graph, merged
 from shardwright.solver.problem import NodeMemory, Problem, Table, per_row, variables
 
@@ -22,7 +23,8 @@ def lower(problem: Problem) -> Graph:
     limited = np.isfinite(limits)
     limits = np.where(limited, limits, 0.0)
     # Wider than the evaluation's allowance, so that the search never rules out what it accepts.
-    limits = limits + np.where(soft, 0.0, 2 * ROUNDING * np.abs(limits))
+    exact = soft | (is_whole(limits) & _has_whole_sizes(problem))
+    limits = limits + np.where(exact, 0.0, 2 * ROUNDING * np.abs(limits))
     scale = np.where(soft, problem.overbudget_coeff or 0.0, 1.0) * limited
     factors = merged(_factors(problem, variable_of, scale))
     return without_idle_rows(Graph(variable_of, strategies, factors, limits * scale, soft))
@@ -47,6 +49,15 @@ def without_idle_rows(graph: Graph) -> Graph:
         used = weights.any(axis=1)
         factors.append(replace(factor, sizes=factor.sizes[used], weights=weights[used]))
     return replace(graph, factors=tuple(factors), limits=graph.limits[rows], soft=graph.soft[rows])
+
+
+def _has_whole_sizes(problem: Problem) -> bool:
+    arrays = chain(
+        (t.size if isinstance(t, NodeMemory) else t.size.values for t in problem.memory),
+        (term.weights for term in problem.memory if not isinstance(term.weights, range)),
+        (node.departure for node in problem.nodes if node.departure is not None),
+    )
+    return all(np.all(is_whole(values) | np.isinf(values)) for values in arrays)
 
 
 def _factors(problem: Problem, variable_of: Ints, scale: Floats) -> Iterator[Factor]:

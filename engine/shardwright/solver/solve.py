@@ -22,6 +22,7 @@ from shardwright.solver.validation import validate
 TIE_EFFORT = 0.1
 MOST_SMALL_NODES = 300
 MOST_SMALL_DEGREE = 4
+FEW_CHOICES = 10**12
 
 Method: TypeAlias = Literal["auto", "small", "large"]
 
@@ -124,10 +125,13 @@ def _least_cost(
 
 
 def _is_small(problem: Problem) -> bool:
-    """Elimination suits few nodes, and graphs that are hardly more than a chain."""
+    """Elimination suits few choices, and tied graphs, which are hardly more than a chain."""
     nodes = len(problem.nodes)
-    pairs = {frozenset(edge.nodes) for edge in problem.edges} if nodes <= MOST_SMALL_NODES else ()
-    return nodes <= MOST_SMALL_NODES and len(pairs) <= MOST_SMALL_DEGREE / 2 * nodes + 10
+    if nodes > MOST_SMALL_NODES:
+        return False
+    pairs = {frozenset(edge.nodes) for edge in problem.edges}
+    choices = math.prod(node.strategy_count for node in problem.nodes)
+    return choices <= FEW_CHOICES or 2 * len(pairs) <= MOST_SMALL_DEGREE * nodes
 
 
 def _solve_small(best: Incumbent, gap: float, clock: Clock) -> None:

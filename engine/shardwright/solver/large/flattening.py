@@ -111,7 +111,8 @@ def _in_whole_units(problem: Problem, loads: Loads) -> tuple[Floats, Floats]:
     limited = offsets(np.isfinite(limits).astype(np.int64))
     live = limited[loads.start] < limited[loads.stop]
     if coeff == np.inf and loads.sizes.min() >= 0:  # an absurd size must not coarsen the unit
-        np.minimum(loads.sizes, 2 * np.abs(limits[limits < np.inf]).max(initial=0) + 1, loads.sizes)
+        too_much = 2 * np.abs(limits[limits < np.inf]).max(initial=0) + 1
+        np.minimum(loads.sizes, too_much, out=loads.sizes)
     joins = row_totals(loads.start[live] + 1, loads.stop[live], np.ones(live.sum()), len(limits))
     stretch = np.cumsum(joins == 0) - 1
     largest = np.maximum.reduceat(np.abs(loads.sizes), loads.size_at[:-1]) * live

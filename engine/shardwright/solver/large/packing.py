@@ -61,7 +61,7 @@ def _promising(moves: Moves, rows: Ints, prices: Floats, rng: np.random.Generato
     gaining = np.argsort(worth, stable=True)
     rest = gaining[half:]
     loss = worth[rest] / np.maximum(size[rest], 1e-300) ** rng.uniform(0.3, 1.0)
-    return useful[np.concatenate([gaining[:half], rest[np.argsort(loss, stable=True)[:half]]])]
+    return np.append(useful[gaining[:half]], useful[rest[np.argsort(loss, stable=True)[:half]]])
 
 
 def _peaks(excess: Floats) -> Ints:
@@ -77,7 +77,7 @@ def _solve(
     cost: Floats, use: Floats, room: Floats, penalty: Floats, rivalries: list[Ints], clock: Clock
 ) -> Ints:
     model = linear_solver_pb2.MPModelProto()
-    cost_scale = float(np.abs(cost[cost < 0]).sum() or np.abs(cost).sum()) / 1e4 or 1.0
+    cost_scale = float(max(-cost[cost < 0].sum(), 1e-6 * np.abs(cost).max())) / 1e4 or 1.0
     for value in (cost / cost_scale).tolist():
         model.variable.add(
             lower_bound=0, upper_bound=1, is_integer=True, objective_coefficient=value
