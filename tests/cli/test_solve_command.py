@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from shardwright.core.progress import CancelledError
+from shardwright.core.progress import ABANDONED_THREAD, CancelledError
 from shardwright.formats.problems import solving
 from shardwright.solver.solve import Update
-from shardwright_app.cli.main import ABANDONED_THREAD, main
+from shardwright_app.cli.main import main
 
 XLA = json.loads((Path(__file__).parents[1] / "solver" / "xla_cases.json").read_text())
 JOB = ["llama-3.2-1b", "--set", "cluster.device=h100", "--set", "training.seq=2048"]
@@ -108,9 +108,10 @@ def test_bad_arguments(file, capsys, words, message):
 
 @pytest.mark.parametrize("stop", ["ctrl-c", "deadline"])
 def test_a_solver_that_does_not_return_still_gives_its_best(run, file, monkeypatch, stop):
-    released = threading.Event()
+    released, threads = threading.Event(), []
 
     def stuck(problem, listener, **_):
+        threads.append(threading.current_thread())
         listener(Update(0.0, 12149.0, 7000.5, (3, 1, 2, 2, 1)))
         if stop == "ctrl-c":
             _thread.interrupt_main()
@@ -122,9 +123,8 @@ def test_a_solver_that_does_not_return_still_gives_its_best(run, file, monkeypat
         answer = run("solve", file(), "--time-limit", 600 if stop == "ctrl-c" else 1)
     finally:
         released.set()
-    for thread in threading.enumerate():
-        if thread.name == ABANDONED_THREAD:
-            thread.join()
+    assert threads[0].name == ABANDONED_THREAD
+    threads[0].join()
     assert (answer["status"], answer["objective"]) == ("feasible", 12149)
     assert (answer["choice"], answer["lower_bound"]) == ([3, 1, 2, 2, 1], 7000)
 

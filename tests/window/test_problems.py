@@ -6,8 +6,10 @@ from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication
 
+from shardwright.formats.export import TARGETS
 from shardwright.formats.problems import solving
 from shardwright.solver.solve import Update
+from shardwright_app.window.tools import exporter
 from shardwright_app.window.tools.solver import Solver
 
 PROBLEM = {
@@ -90,6 +92,16 @@ def test_cancel_keeps_the_best(user, monkeypatch):
     user.settle()
     assert tool.message.text().startswith("Stopped, with the best so far. Feasible")
     assert tool.problem.shown.answer.choice == (2,) * 10 and tool.save.isEnabled()
+
+
+def test_a_long_export_is_cut_in_the_preview_only(user, monkeypatch):
+    monkeypatch.setattr(exporter, "_WHOLE_CHARACTERS", 2000)
+    tool = user.tool("Export…")
+    user.choose_in(tool.target, TARGETS["problem"].title)
+    user.settle()
+    user.click(tool.copy)
+    assert tool.preview.toPlainText().endswith("take whole")
+    assert json.loads(QApplication.clipboard().text())["format"] == 1
 
 
 def test_untied_layers_appear_in_the_graph(user):

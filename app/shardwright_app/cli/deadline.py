@@ -10,7 +10,7 @@ from shardwright.core.progress import ABANDONED_THREAD, CancelledError, Progress
 Result = TypeVar("Result")
 
 # How long work that has been told to stop is waited for.
-_PATIENCE_S = 0.15
+_PATIENCE_S = 0.05
 # Windows delivers Ctrl-C only between waits.
 _POLL_S = 0.1
 

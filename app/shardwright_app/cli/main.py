@@ -53,7 +53,9 @@ def run() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     status = main(sys.argv[1:])
-    if any(thread.name == ABANDONED_THREAD for thread in threading.enumerate()):
+    # Freeing a large problem object by object would take half a second past its time limit.
+    hurried = _first_word(sys.argv[1:]) == "solve"
+    if hurried or any(thread.name == ABANDONED_THREAD for thread in threading.enumerate()):
         os._exit(status)  # An orderly exit would wait for native code, or crash under it.
     sys.exit(status)
 
@@ -87,8 +89,12 @@ def _discard(*streams: TextIO) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
+def _first_word(words: Sequence[str]) -> str:
+    return next((word for word in words if word != "--json"), "")
+
+
 def _command_in(words: Sequence[str]) -> str | None:
-    first = next((word for word in words if word != "--json"), "")
+    first = _first_word(words)
     if first in COMMANDS:
         return first
     if first.isalpha() and not os.path.lexists(Path(first)):

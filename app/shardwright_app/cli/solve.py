@@ -22,9 +22,9 @@ from shardwright_app.cli.deadline import until
 from shardwright_app.cli.outcome import Outcome
 
 # The solver may overrun by this much before its best answer so far is printed without it.
-_GRACE_S = 0.35
+_GRACE_S = 0.2
 _LINE_PERIOD_S = 0.5
-_MAX_LISTED = 40
+_MAX_LISTED = 16
 _PLOT_S = 0.5
 _VIEWS = ("cost", "memory", "frontier")
 

@@ -93,6 +93,9 @@ class CostView(ProblemView):
             return
         facts = words.standing(subject.loaded, history[-1]) if answer.status != "infeasible" else ""
         self._heading(sheet, subject, answer.status.capitalize(), facts)
+        if costs and bounds:  # The first bounds are trivial, and would flatten all that follows.
+            floor = min(bounds[-1][1], costs[-1][1] / 4)
+            bounds = [(time_s, bound) for time_s, bound in bounds if bound >= floor]
         up = _Axis("cost", subject.loaded.units.get("cost", ""), [v for _, v in costs + bounds])
         end_s = history[-1].time_s
         chart = self._chart(sheet, Scale("seconds", 0, 1.04 * end_s or 1), up.scale)

@@ -1,8 +1,8 @@
 """A strategy for every operator of a plan: the ILP's answer if it is better, else the recipe."""
 
 import math
-import time
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from shardwright.core.progress import Progress
@@ -11,12 +11,14 @@ from shardwright.cost.choices import held_axes
 from shardwright.cost.estimate import Estimate, estimate
 from shardwright.cost.setting import Setting
 from shardwright.cost.steering import Steering, steering_of
-from shardwright.cost.strategies import Sharding, Strategy
+from shardwright.cost.strategies import Sharding
 from shardwright.model.decoder import tied
 from shardwright.model.graph import Kind
 from shardwright.planning.conflict import Conflict, find_conflict
 from shardwright.planning.description import Description, describe
 from shardwright.planning.formulation import Formulation, formulate, only
+from shardwright.planning.mixing import best_mix, is_too_large, lifted, rivals
+from shardwright.solver.clock import Clock
 from shardwright.solver.evaluation import evaluate
 from shardwright.solver.problem import Problem
 from shardwright.solver.solve import Solution, solve
@@ -100,7 +102,7 @@ class Sharder:
         self.steering: Steering = steering_of(self.setting)
         self.recipe_estimate = estimate(job, plan, self.steering.recipe)
         self.limit_gib = memory_limit_gib(job, plan, self.recipe_estimate.allocated_gib)
-        self._tied_s = 0.0
+        self._left_s = job.sharding.time_limit_s
         self._posed: Formulation | None = None
         self._earlier: Formulation | None = None
         if earlier and (_unsteered(earlier.job), earlier.plan) == (_unsteered(job), plan):
@@ -141,12 +143,14 @@ class Sharder:
                 return Stated(problem, baseline, None)
             # Forks and weights are no departures, but stay too.
             return Stated(only(problem, baseline), baseline, baseline)
-        from_tied = [*map(posed.choice, self._from_tied())]
+        from_tied = self._from_tied(problem)
         given = (*from_tied, posed.choice(steering.pinned), baseline)
         scored = {choice: evaluate(problem, choice) for choice in dict.fromkeys(given)}
         feasible = [choice for choice in scored if not scored[choice].violations]
         if not feasible:
             return Stated(problem, given[0], None)
+        if from_tied and is_too_large(problem):
+            self._left_s = 0.0
         starts = feasible if from_tied else feasible[:1]
         return Stated(problem, min(starts, key=lambda c: scored[c].objective), feasible[0])
 
@@ -156,35 +160,29 @@ class Sharder:
     def _solution(self) -> tuple[Solution, tuple[int, ...] | None]:
         problem, start, to_beat = self.stated()
         self.progress.report("Solving")
-        limit_s = max(self.job.sharding.time_limit_s - self._tied_s, 0.0)
-        found = solve(problem, start=start, time_limit_s=limit_s, gap=GAP, progress=self.progress)
+        found = solve(
+            problem, start=start, time_limit_s=self._left_s, gap=GAP, progress=self.progress
+        )
         return found, to_beat
 
-    def _from_tied(self) -> list[Sharding]:
-        """The tied result in every layer, and the tied ILP's own answer, which may not have won."""
+    def _from_tied(self, problem: Problem) -> list[tuple[int, ...]]:
+        """The tied result in every layer, the tied ILP's own answer, and a mix of such answers."""
         if self.job.sharding.untie == "none":
             return []
-        started_s, together = time.monotonic(), Sharder(tied(self.job), self.plan, self.progress)
+        clock = Clock(self.job.sharding.time_limit_s, self.progress.quiet())
+        together = Sharder(tied(self.job), self.plan, self.progress)
         solution, to_beat = together._solution()
-        if solution.choice is None:
-            return []
-        answers = (
-            together._settled(solution, to_beat).sharding,
-            together.posed.sharding(solution.choice),
-        )
-        self._tied_s = time.monotonic() - started_s
-        graph, pinned, listed = self.setting.graph, self.steering.pinned, self.posed.choices
-        # A layer with a pin of its own starts from the recipe.
-        apart = {graph[name].block for name, _ in self.job.sharding.pins if name in listed}
-        apart = {block.name for block in graph.blocks if block.name in apart and block.share < 1}
-
-        def strategy(answer: Sharding, name: str) -> Strategy:
-            alike = answer[graph.tied_name(name)]
-            return (
-                alike if graph[name].block not in apart and alike in listed[name] else pinned[name]
-            )
-
-        return [{name: strategy(answer, name) for name in listed} for answer in answers]
+        starts = []
+        if solution.choice is not None:
+            lift = partial(lifted, self.setting, self.steering, self.posed)
+            answer = lift(together.posed.sharding(solution.choice))
+            starts = [lift(together._settled(solution, to_beat).sharding), answer]
+            self.progress.report("Mixing tied answers")
+            others = [*map(lift, rivals(together.posed, solution, GAP, clock))]
+            if others and (mix := best_mix(problem, [answer, *others], GAP, clock)):
+                starts.append(mix)
+        self._left_s = clock.remaining_s
+        return starts
 
     def _settled(self, solution: Solution, to_beat: tuple[int, ...] | None) -> Sharded:
         """The answer is estimated in full, and has to beat the start by more than the gap."""

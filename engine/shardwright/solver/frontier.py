@@ -80,7 +80,7 @@ def undominated(points: Iterable[Point]) -> tuple[Point, ...]:
 class _Tracer:
     """An answer under a budget settles every budget down to its own peak.
 
-    The widest unsettled range goes first, so that a run that is cut short is an even sample.
+    The range that could hide most goes first, so that a run that is cut short has the shape.
     """
 
     def __init__(
@@ -119,8 +119,7 @@ class _Tracer:
         self._solve(least_peak(self._free), fastest.choice)
         low = self._points[0].peak_memory
         self._cheapest(low)
-        # Each is its width, its ends, and whether halving it has just found nothing.
-        ranges = [(low - fastest.peak_memory, low, fastest.peak_memory, False)]
+        ranges = [self._range(low, fastest.peak_memory, barren=False)]
         narrow = (fastest.peak_memory - low) / (2 * _SAMPLES)
         while ranges and self._clock.remaining_s:
             _, low, high, barren = heapq.heappop(ranges)
@@ -131,10 +130,16 @@ class _Tracer:
             found = self._cheapest(budget)
             peak = found.peak_memory if found else low
             if peak > low:
-                heapq.heappush(ranges, (low - peak, low, peak, False))
+                heapq.heappush(ranges, self._range(low, peak, barren=False))
             if not barren:
-                heapq.heappush(ranges, (budget - high, budget, high, peak <= low))
+                heapq.heappush(ranges, self._range(budget, high, barren=peak <= low))
         self.proved &= not ranges
+
+    def _range(self, low: float, high: float, barren: bool) -> tuple[float, float, float, bool]:
+        """Sorts by its area on the plot. It is `barren` if halving has just found nothing."""
+        light, heavy = self._known(low), self._known(high)
+        rise = light.objective - heavy.objective if light and heavy else 0.0
+        return -rise * (high - low), low, high, barren
 
     def _is_flat(self, low: float, high: float) -> bool:
         light, heavy = self._known(low), self._known(high)

@@ -23,6 +23,7 @@ from shardwright_app.window.tools.tool import Tool, code_box
 from shardwright_app.window.widgets.common import button, label
 
 _Wrap = QPlainTextEdit.LineWrapMode
+_WHOLE_CHARACTERS, _COLUMNS = 300_000, 400
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,7 @@ class Exporter(Tool):
         self.form.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
         self.preview = code_box("Preview", read_only=True)
         clipboard = QApplication.clipboard()
-        self.copy = button(
-            "&Copy", lambda: clipboard.setText(self.preview.toPlainText()), keyed=True
-        )
+        self.copy = button("&Copy", lambda: clipboard.setText(self.inquiry.answer.text), keyed=True)
         self.save = button("&Save…", self._save, keyed=True)
         self.nearest = button("", lambda: self.session.apply(self.inquiry.answer.nearest["set"]))
         self.adopt = button("", self._adopt)
@@ -60,7 +59,7 @@ class Exporter(Tool):
         answer, row = self.inquiry.answer, TARGETS[self.target.currentData()]
         done = answer if isinstance(answer, Exported) else None
         refused = answer if isinstance(answer, _Refused) else None
-        text = done.text if done else refused.reason if refused else ""
+        text = _preview(done.text) if done else refused.reason if refused else ""
         if text != self.preview.toPlainText():
             self.preview.setLineWrapMode(_Wrap.WidgetWidth if refused else _Wrap.NoWrap)
             self.preview.setPlainText(text)
@@ -112,6 +111,14 @@ class Exporter(Tool):
         suffix = row.forms[self.form.currentText()] if isinstance(row, Launcher) else row.suffix
         text = self.inquiry.answer.text  # The job may move on while the dialog is open.
         self.files.save_with(f"plan{suffix}", row.title, partial(write_file, data=text.encode()))
+
+
+def _preview(text: str) -> str:
+    """Laying out megabytes would stall the window."""
+    if len(text) <= _WHOLE_CHARACTERS:
+        return text
+    lines = (line[:_COLUMNS] for line in text[:_WHOLE_CHARACTERS].splitlines())
+    return "\n".join([*lines, f"… {len(text):,} characters in all, which Copy and Save take whole"])
 
 
 def _target_of(framework: str) -> str:

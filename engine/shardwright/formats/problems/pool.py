@@ -18,6 +18,8 @@ from shardwright.solver.problem import Table
 FORBIDDEN = 10**18
 # Any more, and a product of a size, a weight and a coefficient could pass what a float holds.
 MAX_NUMBER = 10**30
+# Any less counts as zero, since a quotient could pass it too.
+_MIN_NUMBER = 1e-60
 _EXACT_IN_FLOAT = 2**53
 _INFINITE = ("inf", "+inf", "infinity")
 
@@ -122,7 +124,7 @@ class Pool:
         else:
             # The contest's own mark is common, and is settled without a look at each.
             marked = given == FORBIDDEN if kind is Kind.COST else np.zeros(len(given), bool)
-            odd = ((given < 0) | (given >= _EXACT_IN_FLOAT)) & ~marked
+            odd = ((given < _MIN_NUMBER) | (given >= _EXACT_IN_FLOAT)) & (given != 0) & ~marked
             array = np.where(marked, np.inf, given)
             self._whole &= bool(np.all(array == np.floor(array)))
             unusual = np.flatnonzero(odd).tolist()
@@ -155,7 +157,7 @@ class Pool:
             raise InputError(
                 f"{place}: {_shown(value)} is over {MAX_NUMBER:.0e}; use a larger unit"
             )
-        number = value if isinstance(value, int) else plain(value)
+        number = value if isinstance(value, int) else plain(value * (value >= _MIN_NUMBER))
         self._whole &= isinstance(number, int)
         return number
 
