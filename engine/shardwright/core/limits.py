@@ -4,8 +4,9 @@ MAX_FILE_BYTES = 16 * 2**20
 MAX_LOG_BYTES = 256 * 2**20
 # Of a problem's JSON, once unpacked.
 MAX_PROBLEM_BYTES = 512 * 2**20
-# YAML is read about a hundred times as slowly as JSON.
-MAX_YAML_CHARACTERS = 2**19
+# YAML and TOML are read far more slowly than JSON. An item is a line or a comma.
+MAX_CONFIG_CHARACTERS = 2**19
+MAX_YAML_ITEMS = 20_000
 MAX_NESTING = 50
 # With every alias written out.
 MAX_VALUES = 200_000
@@ -25,6 +26,7 @@ MAX_CHUNKS = 1024
 # Of a timeline, which is drawn or exported pass by pass. An estimate has no such limit.
 MAX_PASSES = 1_000_000
 
+MAX_LISTED_VALUES = 1024
 MAX_PLACEMENTS = 5_000_000
 # Placements so far × the values of the next key, before those that make no sense are dropped.
 MAX_PAIRINGS = 100_000_000

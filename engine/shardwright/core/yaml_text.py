@@ -9,7 +9,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from shardwright.core.errors import InputError
-from shardwright.core.limits import MAX_NESTING, MAX_VALUES, MAX_YAML_CHARACTERS
+from shardwright.core.limits import MAX_CONFIG_CHARACTERS, MAX_NESTING, MAX_VALUES, MAX_YAML_ITEMS
 from shardwright.core.units import loses_digits
 
 _TAG = "tag:yaml.org,2002:"
@@ -22,10 +22,9 @@ _TAB_WIDTHS = (4, 2, 8)
 
 
 def load_yaml(text: str, source: str) -> Any:
-    if len(text) > MAX_YAML_CHARACTERS:
-        raise InputError(
-            f"{source}: over {MAX_YAML_CHARACTERS:,} characters of YAML; save it as JSON"
-        )
+    if len(text) > MAX_CONFIG_CHARACTERS or text.count("\n") + text.count(",") > MAX_YAML_ITEMS:
+        most = f"{MAX_CONFIG_CHARACTERS:,} characters, or {MAX_YAML_ITEMS:,} lines and commas"
+        raise InputError(f"{source}: YAML may have {most}; shorten it, or save it as JSON")
     return _load(untabbed(text, source), source)
 
 
@@ -121,7 +120,7 @@ def _rejoin(node: Node) -> None:
         stray = _is(tail, r"0\d\d") if listed else _is(tail, r"[\d.]+") and _is(entry[1], "")
         if kept and stray:
             head = kept[-1] if listed else kept[-1][1]
-            if _is(head, r"[\d,]+") and head.end_mark.index + 1 == tail.start_mark.index:
+            if _is(head, r"[\d,]{1,20}") and head.end_mark.index + 1 == tail.start_mark.index:
                 head.value, head.tag = f"{head.value},{tail.value}", f"{_TAG}str"
                 head.end_mark = tail.end_mark
                 continue

@@ -8,7 +8,7 @@ from shardwright.core.documents import read_text
 from shardwright.core.errors import InputError
 from shardwright.spec.measurements import CollectiveLog
 
-_RANK = re.compile(r"#\s*Rank\s+(\d+)\b.*?\bon\s+(\S+)\s+device")
+_RANK = re.compile(r"# {0,9}Rank +(\d{1,9})\b.{0,80}?\bon +(\S{1,255}) +device")
 # Size, count, type, the operation and root if any; then time, algorithm and bus bandwidth.
 _SAMPLE = re.compile(
     r"(?:^|\s)(\d{1,15})\s+\d+\s+[a-z]+\d*\s+(?:[a-z]+\s+)?(?:-?\d+\s+(?=(?:\S+\s+){7}\S))?"
@@ -23,7 +23,7 @@ _NAMED = {
 
 
 def read_nccl_log(path: Path) -> CollectiveLog:
-    text = read_text(path)
+    text = read_text(path).replace("\t", " ").replace("\xa0", " ")
     hosts = dict(_RANK.findall(text))
     rows = [
         [float(word) for word in match.groups()]

@@ -157,7 +157,7 @@ def _degrees(job: Job) -> _Columns:
     wanted_dp = search.dp.among(possible) if search.dp else possible
     rows = [
         (tp, pp, cp, devices // (tp * pp * cp))
-        for tp, pp, cp in product(*options)
+        for tp, pp, cp in product(*([n for n in values if devices % n == 0] for values in options))
         if devices % (tp * pp * cp) == 0 and devices // (tp * pp * cp) in wanted_dp
     ]
     # A listed value that fits nowhere stays as one candidate, so that its refusal is shown.

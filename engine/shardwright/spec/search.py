@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, GetCoreSchemaHandler, TypeAdapter, ValidationError, model_validator
 from pydantic_core import core_schema
 
-from shardwright.core.limits import MAX_COUNT
+from shardwright.core.limits import MAX_COUNT, MAX_LISTED_VALUES
 from shardwright.core.units import TwoWaysError
 from shardwright.spec.fields import Count, Listed, Section, words_of
 from shardwright.spec.plan import (
@@ -48,8 +48,8 @@ class Choice:
             if isinstance(raw, str):
                 raw = words_of(raw)
             listed = raw if isinstance(raw, list | tuple) else [raw]
-            if not listed:
-                raise ValueError("must list at least one value")
+            if not 0 < len(listed) <= MAX_LISTED_VALUES:
+                raise ValueError(f"must list from 1 to {MAX_LISTED_VALUES:,} values")
             return cls(tuple(sorted({number.validate_python(value) for value in listed})))
         except ValidationError as error:
             context = error.errors()[0].get("ctx", {})

@@ -4,7 +4,8 @@ import re
 from typing import Any
 
 from shardwright.core.documents import Document
-from shardwright.core.units import format_count
+from shardwright.core.units import format_count, loses_digits
+from shardwright.spec.fields import words_of
 from shardwright.spec.job import Job
 from shardwright.spec.overrides import value_at
 from shardwright_app.window.state.fields import Field
@@ -26,7 +27,7 @@ def value_of(field: Field, text: str) -> Any:
     if ".." in text and field.key.startswith("search."):
         ends = zip(("min", "max"), text.split("..", 1), strict=True)
         return {end: _scalar(word.strip()) for end, word in ends if word.strip()} or None
-    values = [_scalar(word) for word in text.strip("[]").replace(",", " ").split()]
+    values = [_scalar(word) for word in words_of(text.strip("[]"))]
     return values[0] if len(values) == 1 else values
 
 
@@ -40,7 +41,7 @@ def _axes(text: str) -> dict[str, Any] | str:
 def _scalar(word: str) -> Any:
     if _WHOLE.fullmatch(word):
         return int(word)
-    if _FRACTION.fullmatch(word):
+    if _FRACTION.fullmatch(word) and not loses_digits(word):
         return float(word)
     return {"true": True, "false": False}.get(word.lower(), word)
 

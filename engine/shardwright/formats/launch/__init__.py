@@ -6,6 +6,7 @@ from typing import Any
 
 from shardwright.core.documents import read_text
 from shardwright.core.errors import InputError
+from shardwright.core.limits import MAX_LOG_BYTES
 from shardwright.formats.launch.imported import Imported
 from shardwright.formats.launch.kinds import kind_of
 from shardwright.formats.launch.logs import runs_from_log, table_text
@@ -25,12 +26,12 @@ def import_launch(
     What the file leaves out is listed in `missing`; a file that cannot be read raises InputError.
     """
     path = Path(path).expanduser()
-    return import_text(read_text(path), path, overrides or {}, env or {}, args)
+    return import_text(read_text(path, MAX_LOG_BYTES), path, overrides or {}, env or {}, args)
 
 
 def is_launch_file(path: str | Path) -> bool:
     """False for a job, a model's config, and what cannot be read."""
     try:
-        return kind_of(read_text(Path(path))) is not None
+        return kind_of(read_text(Path(path), MAX_LOG_BYTES)) is not None
     except InputError:
         return False

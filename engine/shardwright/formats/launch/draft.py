@@ -8,7 +8,7 @@ from typing import Any
 from shardwright.core.documents import Document
 from shardwright.core.errors import InputError
 from shardwright.core.limits import MAX_COUNT
-from shardwright.core.units import parse_number
+from shardwright.core.units import parse_count
 from shardwright.formats.job_file import resolve, resolve_model
 from shardwright.formats.launch.imported import Imported
 from shardwright.formats.launch.options import Options, UnknownError
@@ -155,7 +155,7 @@ class Draft:
 
 def _count(value: Any, key: str) -> int:
     try:
-        number = parse_number(str(value), 1024) if value is not None else None
+        number = parse_count(str(value)) if value is not None else None
     except ValueError:
         number = 0
     if number is None:

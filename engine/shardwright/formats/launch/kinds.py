@@ -3,13 +3,17 @@
 import re
 from typing import Literal
 
+from shardwright.core.limits import MAX_CONFIG_CHARACTERS
+
 Kind = Literal["script", "dump", "steps", "torchtitan", "deepspeed", "mindformers", "nemo"]
 
-_KEY = r"""(?m)(^[ \t]*|[{,]\s*)["']?(%s)["']?\s*:"""
+_KEY = r"""(?mi)(^[ \t]*|[{,]\s*)["']?(%s)["']?\s*:"""
+_LOG_SIGNS: tuple[tuple[Kind, str], ...] = (
+    ("dump", r"num_attention_heads[ \t]+\.{3,}[ \t]+\d"),
+    ("steps", r"INFO - Building (\S+ )?device mesh with"),
+)
 # In order: a script may hold any of the others in a here-document.
 _SIGNS: tuple[tuple[Kind, str], ...] = (
-    ("dump", r"\bnum_attention_heads[ \t]+\.{3,}[ \t]+\d"),
-    ("steps", r"INFO - Building (\S+ )?device mesh with"),
     ("script", r"\A\s*#!.*sh\b|(?m:^#SBATCH\b)"),
     (
         "script",
@@ -17,7 +21,7 @@ _SIGNS: tuple[tuple[Kind, str], ...] = (
         r"|tensor[-_]model[-_]parallel[-_]size)\b)"
         r"|^[ \t]*(torchrun|srun|deepspeed|python3?|bash|source) +[-$\w\"./]",
     ),
-    ("torchtitan", r"(?m)^[ \t]*\[(job|model|training|parallelism)\][ \t]*(#.*)?$"),
+    ("torchtitan", r"(?mi)^[ \t]*\[(job|model|training|parallelism)\][ \t]*(#.*)?$"),
     ("mindformers", _KEY % "parallel_config|runner_config"),
     ("nemo", _KEY % "tensor_model_parallel_size|encoder_seq_length|exp_manager"),
     (
@@ -30,6 +34,8 @@ _JOB = _KEY % "cluster|unmodelled"
 
 
 def kind_of(text: str) -> Kind | None:
-    kind = next((kind for kind, sign in _SIGNS if re.search(sign, text)), None)
-    ours = re.search(_JOB, text) and re.search(_KEY % "global_batch|seq", text)
-    return None if ours else kind
+    head = text[:MAX_CONFIG_CHARACTERS]  # Only a log is longer.
+    if re.search(_JOB, head) and re.search(_KEY % "global_batch|seq", head):
+        return None
+    logs = (kind for kind, sign in _LOG_SIGNS if re.search(sign, text))
+    return next(logs, None) or next((kind for kind, sign in _SIGNS if re.search(sign, head)), None)

@@ -12,6 +12,7 @@ from typing import Any
 
 from shardwright.core.documents import Document, read_text
 from shardwright.core.errors import InputError
+from shardwright.core.limits import MAX_LOG_BYTES
 from shardwright.formats.job_file import resolve
 from shardwright.formats.launch.dump import launches
 from shardwright.formats.launch.kinds import kind_of
@@ -29,7 +30,6 @@ from shardwright.spec.plan import PlanSection
 # Kernels are still being tuned, and the allocator still grows.
 WARM_UP_SHARE = 0.2
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _NUMBER = r"(\d{1,9}(?:\.\d{1,20})?)"
 _MEGATRON_STEP = re.compile(
     rf"elapsed time per iteration \((m?s)\): *{_NUMBER}"
@@ -44,7 +44,10 @@ _TORCHTITAN_STEP = re.compile(
     r".{0,20}?[tw]ps: *(\d[\d,]{0,12})"
 )
 _MINDFORMERS_STEP = re.compile(rf"per_step_time: *{_NUMBER}ms")
-_OUT_OF_MEMORY = re.compile(r"OutOfMemoryError|(CUDA|HIP|NPU) out of memory")
+_OUT_OF_MEMORY = (
+    "OutOfMemoryError",
+    *(f"{maker} out of memory" for maker in ("CUDA", "HIP", "NPU")),
+)
 _COMPARED = ("plan.tp", "plan.pp", "plan.cp", "training.seq", "training.global_batch")
 
 
@@ -56,7 +59,7 @@ def runs_from_log(path: str | Path, base: Base | None = None) -> list[Row]:
     """
     path = Path(path)
     base = base or Base({}, path.parent, {})
-    text = _COLOUR.sub("", read_text(path))
+    text = read_text(path, MAX_LOG_BYTES)
     runs, rows = launches(text), []
     for number, run in enumerate(runs, start=1):
         cells = _settings(run, path, base)
@@ -128,7 +131,7 @@ def _warm(values: Sequence[float]) -> list[float]:
 
 
 def _measured(run: str, job: Job, section: PlanSection) -> Mapping[str, Any]:
-    if _OUT_OF_MEMORY.search(run):
+    if any(sign in run for sign in _OUT_OF_MEMORY):
         return {"status": "oom"}
     batch = job.training.global_batch
     # While the batch ramps up, steps are shorter.
@@ -144,7 +147,7 @@ def _measured(run: str, job: Job, section: PlanSection) -> Mapping[str, Any]:
         for rank, steps, allocated, reserved in _MEGATRON_MEMORY.findall(run)
         if int(steps) > 1
     ]
-    lines = _TORCHTITAN_STEP.findall(run)
+    lines = _TORCHTITAN_STEP.findall(run) if "GiB" in run else []
     rates = {int(step): int(rate.replace(",", "")) for _, step, _, rate in lines}
     tokens = batch * job.training.seq / job.cluster.devices
     times += [tokens / rate for _, rate in sorted(rates.items()) if rate]

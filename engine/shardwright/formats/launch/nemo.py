@@ -71,7 +71,7 @@ def _resolved(flat: dict[str, Any], key: str) -> Any:
         while isinstance(value, str) and (found := _INNERMOST.search(value)):
             if next(lookups, None) is None or len(value) > 1000:
                 raise KeyError(name)
-            inner = evaluate(found[1].strip(), name)
+            inner = evaluate(found[1].strip().lower(), name)
             if found[0] == value:
                 return inner
             value = value.replace(found[0], str(inner), 1)

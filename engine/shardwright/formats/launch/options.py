@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import translate
 from functools import cache
@@ -9,6 +10,7 @@ from importlib.resources import files
 from typing import Any
 
 from shardwright.core.documents import Document, parse
+from shardwright.core.units import folded, parse_count
 
 _SECRET = re.compile(r"(?i)(key|token|secret|password)$")
 _YES, _NO = ("true", "1", "yes", "on"), ("false", "0", "no", "off", "none", "")
@@ -42,11 +44,19 @@ def flattened(document: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[s
             yield f"{prefix}{key}", value
 
 
+def in_lower_case(document: Mapping[Any, Any]) -> Document:
+    return {
+        folded(str(key)): in_lower_case(value) if isinstance(value, Mapping) else value
+        for key, value in document.items()
+    }
+
+
 def whole(value: Any, label: str) -> int:
     text = str(value).strip()
-    if not re.fullmatch(r"[-+]?[0-9]{1,15}(_[0-9]{3}){0,4}(\.0*)?", text):
-        raise UnknownError(f"{label} {'has no value' if value is True else f'is `{text[:40]}`'}")
-    return int(text.partition(".")[0])
+    with suppress(ValueError):
+        if (number := parse_count(text)).is_integer() and abs(number) < 2**53:
+            return int(number)
+    raise UnknownError(f"{label} {'has no value' if value is True else f'is `{text[:40]}`'}")
 
 
 def listed(value: Any, label: str) -> list[int]:
@@ -101,7 +111,7 @@ class Options:
 
     def word(self, *names: str, default: str = "") -> str:
         value = self.raw(*names)
-        return default if value is None else str(value).strip().lower()
+        return default if value is None else folded(str(value))
 
     def on(self, *names: str, default: bool = False) -> bool:
         """Whether any of them is on."""

@@ -16,7 +16,7 @@ from shardwright.formats.launch.imported import Imported
 from shardwright.formats.launch.kinds import kind_of
 from shardwright.formats.launch.mindformers import read_mindformers
 from shardwright.formats.launch.nemo import read_nemo
-from shardwright.formats.launch.options import UnknownError
+from shardwright.formats.launch.options import UnknownError, in_lower_case
 from shardwright.formats.launch.script import read_script
 from shardwright.spec.overrides import parse_overrides
 
@@ -58,13 +58,13 @@ def _read(text: str, path: Path, env: Mapping[str, str], args: Sequence[str], dr
     document = parse(text, str(path))
     if not isinstance(document, dict):
         raise InputError("holds no `key: value` pairs")
-    return _DOCUMENTS[kind](document, draft)
+    return _DOCUMENTS[kind](in_lower_case(document), draft)
 
 
 def _noted(text: str) -> dict[str, Any]:
     """What an export had no key for, as `shardwright: KEY=VALUE ...` in a comment."""
     words: list[str] = []
-    for comment, string in _NOTE.findall(text):
+    for comment, string in _NOTE.findall(text) if "shardwright:" in text else ():
         line = (
             str(parse(f'{{"": {string}}}', "a note")[""]).partition(":")[2] if string else comment
         )

@@ -19,6 +19,8 @@ DUMP_WILL_DO = "Or import a log of the run: the argument dump that Megatron prin
 
 _FLAG = re.compile(r"--[A-Za-z][\w.-]*(?==|$)")
 _MOST_NAMED = 8
+# Text that is copied from a page gains spaces at the ends of its lines.
+_BROKEN_CONTINUATION = re.compile(r"\\[ \t\xa0]++(?=\n[ \t-])")
 
 
 def _name(flag: str) -> str:
@@ -34,6 +36,10 @@ def _is_launch(words: Sequence[str]) -> bool:
 def read_script(
     text: str, path: Path, env: Mapping[str, str], args: Sequence[str], draft: Draft
 ) -> str:
+    if broken := _BROKEN_CONTINUATION.search(text):
+        line = text.count("\n", 0, broken.start()) + 1
+        draft.assumed.append(f"line {line} goes on, though for bash the space after its \\ ends it")
+        text = _BROKEN_CONTINUATION.sub(r"\\", text)
     batch = batch_options(text)
     shell = Shell(path, slurm_environment(batch, draft) | dict(env), args, _is_launch)
     shell.read(text)

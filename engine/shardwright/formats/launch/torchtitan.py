@@ -7,19 +7,27 @@ from typing import Any
 
 from shardwright.core.documents import Document
 from shardwright.core.errors import InputError
-from shardwright.core.limits import MAX_LAYERS
+from shardwright.core.limits import MAX_CONFIG_CHARACTERS, MAX_LAYERS
 from shardwright.formats.export.torchtitan_models import flavors
 from shardwright.formats.job_file import resolve_model
 from shardwright.formats.launch.draft import Draft, Readers, spelt_out
-from shardwright.formats.launch.options import Options, UnknownError, flattened, table
+from shardwright.formats.launch.options import (
+    Options,
+    UnknownError,
+    flattened,
+    in_lower_case,
+    table,
+)
 
 _PARTS = "module_fqns_per_model_part"
 _LESS = [f"pipeline_parallel_{end}_stage_less_layers" for end in ("first", "last")]
 
 
 def read_toml(text: str, draft: Draft) -> str:
+    if len(text) > MAX_CONFIG_CHARACTERS:
+        raise InputError(f"TOML may have {MAX_CONFIG_CHARACTERS:,} characters; shorten it")
     try:
-        document = tomllib.loads(text.replace("\xa0", " "))
+        document = in_lower_case(tomllib.loads(text.replace("\xa0", " ")))
     except (ValueError, RecursionError) as error:
         raise InputError(f"not valid TOML: {error}") from None
     options = Options({})

@@ -1,0 +1,142 @@
+"""How CPU time and memory grow at ten times the usual size: `python tests/benchmarks/bench_scale.py`.
+
+Each command runs in a fresh process, after its imports and a run on a tiny input. Memory is the
+peak of what it allocates, in a second run. Words select cases. Exits with 1 if a ratio is too high.
+"""
+
+import contextlib
+import io
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+
+from shardwright_app.cli.main import main
+
+TIMES = 10
+# For a machine's noise, and for caches that the larger run outgrows.
+SLACK = 1.25
+
+
+def devices(nodes):
+    """With the batch in proportion, as a cluster is grown."""
+    return f"llama-70b --set cluster.nodes={nodes} --set training.global_batch={32 * nodes}"
+
+
+def layers(count):
+    """As narrow as keeps the parameters of a layer's share of the cluster within memory."""
+    shape = f"--set model.layers={count} --set model.hidden=2048 --set model.ffn=7168"
+    return f"llama-70b {shape} --set model.heads=16"
+
+
+def operators(count, per_block=None):
+    """Residual MLPs of four operators, in one block or in many."""
+    blocks, per_block = {}, per_block or count
+    for block in range(max(count // per_block, 1)):
+        lines = blocks[f"b{block}"] = {"x0": "input(batch hidden)"}
+        for n in range(min(per_block, count) // 4):
+            lines[f"up{n}"] = f"einsum(x{n}, [hidden ffn]) -> batch ffn"
+            lines[f"act{n}"] = f"gelu(up{n})"
+            lines[f"down{n}"] = f"einsum(act{n}, [ffn hidden]) -> batch hidden"
+            lines[f"x{n + 1}"] = f"add(x{n}, down{n})"
+    job = {
+        "model": {"dims": {"batch": 4096, "hidden": 1024, "ffn": 4096}, "blocks": blocks},
+        "cluster": {"device": "h100"},
+        "training": {"framework": "generic"},
+        "mesh": {"data": 2, "model": 4},
+        "sharding": {"rules": {"batch": "data", "ffn": "model"}},
+    }
+    Path("graph.yaml").write_text(json.dumps(job))
+    return "graph.yaml"
+
+
+def rows(count):
+    """No two alike, so that no cache answers for another."""
+    lines = [f"{2 ** (n % 4)},{2 ** (n % 3)},{1024 + 8 * n},{1 + n / 1000}" for n in range(count)]
+    header = "plan.tp,plan.pp,training.seq,measured.step_s"
+    Path("runs.csv").write_text("\n".join([header, *lines]))
+    return "llama-70b --table runs.csv"
+
+
+# What grows: its words, a tiny size, and the usual one.
+SIZES = {
+    "devices": (devices, 4, 32),
+    "layers": (layers, 4, 80),
+    "operators": (operators, 4, 200),
+    "operators in blocks of 8": (lambda count: operators(count, 8), 4, 200),
+    "rows": (rows, 2, 100),
+}
+PLAN = "--set plan.tp=8 --set plan.pp=4"
+ON_PLANS = ["plan {}", f"estimate {{}} {PLAN}", f"shard {{}} {PLAN}"]
+ON_GRAPHS = ["estimate {}", "shard {} --as-is", "shard {}", "draw {} --as-is --view graph -o f.svg"]
+CASES = {
+    "devices": [*ON_PLANS, f"mesh {{}} {PLAN}", f"draw {{}} {PLAN} --view mesh -o f.png"],
+    "layers": [*ON_PLANS, f"draw {{}} {PLAN} --set plan.vpp=2 --view pipeline -o f.png"],
+    "operators": ON_GRAPHS,
+    "operators in blocks of 8": ON_GRAPHS,
+    "rows": ["estimate {}", "calibrate {} -o c.yaml"],
+}
+
+
+def answer(words):
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        status = main([*words.split(), "--json"])
+    if status:
+        sys.exit(f"{words} ended with {status}")
+    return out.getvalue()
+
+
+def measure(grown, command, size, traced):
+    make, tiny, _ = SIZES[grown]
+    answer(command.format(make(tiny if grown != "layers" else 8)))
+    words = command.format(make(size))
+    if traced:
+        tracemalloc.start()
+    started_s = time.process_time()
+    text = answer(words)
+    cpu_s, peak_mb = time.process_time() - started_s, tracemalloc.get_traced_memory()[1] / 1e6
+    return {"cpu_s": cpu_s, "mb": peak_mb, "priced": json.loads(text).get("priced")}
+
+
+def in_fresh_process(*arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        words = [sys.executable, Path(__file__).resolve(), "--one", json.dumps(arguments)]
+        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        return json.loads(subprocess.check_output(words, cwd=folder, env=environment))
+
+
+def compare(grown, command):
+    sizes = SIZES[grown][2], TIMES * SIZES[grown][2]
+    timed, traced = ([in_fresh_process(grown, command, n, t) for n in sizes] for t in (False, True))
+    (usual_s, large_s), (usual_mb, large_mb) = (
+        [run["cpu_s"] for run in timed],
+        [run["mb"] for run in traced],
+    )
+    # A search's work is its candidates, which follow the divisors of a size.
+    work = max(timed[1]["priced"] / timed[0]["priced"], 1) if timed[0]["priced"] else TIMES
+    met = max(large_s / usual_s, large_mb / usual_mb) <= SLACK * max(work, TIMES)
+    name = " ".join(w for w in command.split() if w.isalpha() or w == "--as-is")
+    print(
+        f"{grown:25}{name:24}{usual_s:6.2f} s {large_s:6.2f} s {large_s / usual_s:5.1f}×"
+        f"{usual_mb:8.1f} MB {large_mb:6.1f} MB {large_mb / usual_mb:5.1f}×"
+        f"   work {work:4.1f}×  {'' if met else 'MISSED'}",
+        flush=True,
+    )
+    return met
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--one"]:
+        print(json.dumps(measure(*json.loads(sys.argv[2]))))
+    else:
+        chosen = [
+            (grown, command)
+            for grown, commands in CASES.items()
+            for command in commands
+            if all(word in f"{grown} {command}" for word in sys.argv[1:])
+        ]
+        sys.exit(0 if all([compare(*case) for case in chosen]) else 1)  # noqa: C419
