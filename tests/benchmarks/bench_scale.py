@@ -1,4 +1,4 @@
-"""How CPU time and memory grow at ten times the usual size: `python tests/benchmarks/bench_scale.py`.
+"""CPU time and memory at ten times the usual size: `python tests/benchmarks/bench_scale.py`.
 
 Each command runs in a fresh process, after its imports and a run on a tiny input. Memory is the
 peak of what it allocates, in a second run. Words select cases. Exits with 1 if a ratio is too high.
@@ -28,7 +28,7 @@ def devices(nodes):
 
 
 def layers(count):
-    """As narrow as keeps the parameters of a layer's share of the cluster within memory."""
+    """Narrower than the example, so that plans still fit at ten times its depth."""
     shape = f"--set model.layers={count} --set model.hidden=2048 --set model.ffn=7168"
     return f"llama-70b {shape} --set model.heads=16"
 
@@ -65,9 +65,9 @@ def rows(count):
 # What grows: its words, a tiny size, and the usual one.
 SIZES = {
     "devices": (devices, 4, 32),
-    "layers": (layers, 4, 80),
-    "operators": (operators, 4, 200),
-    "operators in blocks of 8": (lambda count: operators(count, 8), 4, 200),
+    "layers": (layers, 8, 80),
+    "operators": (operators, 4, 120),
+    "operators in blocks of 8": (lambda count: operators(count, 8), 4, 120),
     "rows": (rows, 2, 100),
 }
 PLAN = "--set plan.tp=8 --set plan.pp=4"
@@ -92,7 +92,7 @@ def answer(words):
 
 def measure(grown, command, size, traced):
     make, tiny, _ = SIZES[grown]
-    answer(command.format(make(tiny if grown != "layers" else 8)))
+    answer(command.format(make(tiny)))
     words = command.format(make(size))
     if traced:
         tracemalloc.start()

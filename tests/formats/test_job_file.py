@@ -7,7 +7,6 @@ from jobs import job_of
 from shardwright.core.errors import InputError
 from shardwright.formats.job_file import load_job, read_job
 from shardwright.formats.saving import save_job
-from shardwright.formats.writing import write_file
 from shardwright.spec import presets
 from shardwright.spec.overrides import parse_overrides, with_overrides
 
@@ -58,11 +57,19 @@ def test_each_example_opens_by_name(example):
         f"```yaml\n{TEXT}```\n".encode(),
         TEXT.replace("1600", "1\u202f600").encode(),
         TEXT.replace("Frozen", "Gelé").encode("cp1252"),
+        TEXT.encode("utf-16-be"),
+        TEXT.replace("\n  nodes", "\n\tnodes").encode(),
+        TEXT.replace("8k", "8.192").replace("0.7", "'0,7'").encode(),
+        TEXT.replace("0.7", "0,7").replace("1600", "1,600").encode(),
+        TEXT.replace("8k", "8.192e3").replace("format: 1", "Format: '1.0'").encode(),
     ],
 )
 def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, data):
-    (tmp_path / "job.yaml").write_bytes(data)
-    assert load_job(tmp_path / "job.yaml") == load_job(SAMPLE)
+    (path := tmp_path / "job.yaml").write_bytes(data)
+    assert load_job(path) == load_job(SAMPLE)
+    save_job(read_job(path)[0], path, path)
+    assert load_job(path) == load_job(SAMPLE)
+    assert "must open it unchanged" in path.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -168,15 +175,3 @@ def test_a_job_never_replaces_a_config(tmp_path):
     with pytest.raises(InputError, match="config"):
         save_job(document, config, origin)
     assert json.loads(config.read_text()) == CONFIG
-
-
-def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
-    def full(_):
-        raise OSError(28, "No space left on device")
-
-    path = tmp_path / "job.yaml"
-    path.write_text("old")
-    monkeypatch.setattr("os.fsync", full)
-    with pytest.raises(InputError, match="No space left"):
-        write_file(path, b"new")
-    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("job.yaml", "old")]

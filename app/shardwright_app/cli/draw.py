@@ -16,6 +16,7 @@ from shardwright.spec.overrides import parse_overrides
 from shardwright_app.cli.arguments import add_job, job_from
 from shardwright_app.cli.outcome import Outcome
 from shardwright_app.figures.catalog import DETAILS, SUFFIXES, VIEWS, render
+from shardwright_app.figures.diagram.atlas import Atlas
 from shardwright_app.figures.needs import completed
 from shardwright_app.figures.subject import Selection, Subject
 from shardwright_app.figures.theme import DARK, LIGHT
@@ -46,7 +47,10 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
     _check(arguments)
     subject = _subject(arguments, progress)
     selection = _selection(subject.sharded.description, arguments.operator, arguments.to)
-    subject = completed(subject, VIEWS[view].needs, selection, progress)
+    # The window lays a long graph out for every control in advance; a picture needs one layout.
+    subject = completed(
+        replace(subject, atlas=Atlas(subject)), VIEWS[view].needs, selection, progress
+    )
     progress.report("Drawing")
     theme = DARK if arguments.dark else LIGHT
     options = dict(word.split("=", 1) for word in arguments.option)

@@ -110,7 +110,7 @@ def _verdict(sharded: Sharded) -> str:
 
 
 def _block(description: Description, block: str) -> list[RenderableType]:
-    members = [operator for operator in description.operators if operator.block == block]
+    members, edges = description.by_block[block]
     operators = [
         (
             _label(operator.name) + " *" * operator.differs + " (pinned)" * operator.pinned,
@@ -124,7 +124,7 @@ def _block(description: Description, block: str) -> list[RenderableType]:
     lines: list[RenderableType] = [
         text.table(("operator", "output", "per device", "compute"), operators, left=(0, 1, 2))
     ]
-    if traffic := list(_traffic(description, block, members)):
+    if traffic := list(_traffic(members, edges)):
         headers = ("traffic", "pass", "collective", "over", "received", "time")
         lines += ["", text.table(headers, traffic, left=(0, 1, 2, 3))]
     return lines
@@ -134,18 +134,16 @@ def _label(name: str) -> str:
     return name.partition(".")[2]
 
 
-def _traffic(
-    description: Description, block: str, members: list[ShardedOperator]
-) -> Iterator[tuple[str, ...]]:
+def _traffic(members: list[ShardedOperator], edges: list[ShardedEdge]) -> Iterator[tuple[str, ...]]:
     """A block's parameters travel together, so they are summed."""
     weights = {operator.name for operator in members if operator.kind is Kind.PARAMETER}
     owners: list[tuple[str, ShardedOperator | ShardedEdge]] = [
         (f"{_label(edge.source)} → {_label(edge.target)}", edge)
-        for edge in description.edges
-        if edge.block == block and edge.source not in weights
+        for edge in edges
+        if edge.source not in weights
     ]
     owners += [(f"in {_label(operator.name)}", operator) for operator in members]
-    owners += [("parameters", edge) for edge in description.edges if edge.source in weights]
+    owners += [("parameters", edge) for edge in edges if edge.source in weights]
     totals: dict[tuple[str, ...], list[float]] = {}
     for where, owner in owners:
         for direction, transfers in (("forward", owner.forward), ("backward", owner.backward)):

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from io import BytesIO
+from math import sqrt
 
 from matplotlib.figure import Figure
 
 from shardwright.core.errors import InputError, suggestion
+from shardwright.core.limits import MAX_PICTURE_PIXELS
 from shardwright_app.figures.compare import CompareView
 from shardwright_app.figures.departures import DeparturesView
 from shardwright_app.figures.edge_costs import EdgeCostsView
@@ -77,6 +79,7 @@ def still(
     width, height = shown.spread()
     figure.set_size_inches(width / PIXELS_PER_INCH, height / PIXELS_PER_INCH)
     sharpness = 2 if 4 * width * height <= _MOST_PIXELS else 1
-    dpi = PIXELS_PER_INCH * min(sharpness, _LONGEST_SIDE_PX / max(width, height))
+    room = min(_LONGEST_SIDE_PX / max(width, height), sqrt(MAX_PICTURE_PIXELS / (width * height)))
+    dpi = PIXELS_PER_INCH * min(sharpness, room)
     figure.savefig(file, format=suffix[1:].lower(), dpi=dpi, facecolor=theme.background)
     return file.getvalue()

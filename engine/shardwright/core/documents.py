@@ -27,13 +27,14 @@ _SIGNATURE = 32
 def read_text(path: Path, most_bytes: int = MAX_FILE_BYTES) -> str:
     try:
         with path.open("rb") as file:
-            data = b"" if (large := path.stat().st_size > most_bytes) else file.read(most_bytes + 1)
+            size = path.stat().st_size  # 0 for a pipe, which may be endless.
+            data = b"" if size > most_bytes else file.read(-1 if size else most_bytes + 1)
     except FileNotFoundError:
         raise InputError(f"{path}: no such file; check the path") from None
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{path}: cannot be read ({reason})") from None
-    if large or len(data) > most_bytes:
+    if max(size, len(data)) > most_bytes:
         raise InputError(f"{path}: over {most_bytes >> 20} MiB; check the path, or give a part")
     try:
         text = data.decode(json.detect_encoding(data))

@@ -156,7 +156,7 @@ def _copies(
     gathers = (plans.zero == 3) & (sharing > 1)
     # Weights stored in fp32 are cast for use even where there is nothing to gather.
     copied = gathers | (width.stored > width.used)
-    shared = any(other.tied_to == operator.name for other in graph.operators.values())
+    shared = operator.name in graph.tied
     if not shared and graph[graph.consumers(operator.name)[0].target].kind is Kind.LOOKUP:
         copied = copied & ~autocasts(setting)  # Autocast leaves a lookup alone.
     # FSDP2 has a tied matrix's uses in one unit, which stays gathered between them.

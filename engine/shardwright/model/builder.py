@@ -25,30 +25,33 @@ class Builder:
         self.stream = Tensor(STREAM, tuple(stream))
         self._operators = {STREAM: Operator(STREAM, Kind.STREAM, "stream", (), self.stream)}
         self._blocks: list[Block] = []
+        # The operators of the open block, by name.
+        self._open: dict[str, None] = {}
         if lora:
             self.sizes["rank"] = lora.rank
 
     def begin(self, block: Block) -> None:
         self._blocks.append(block)
+        self._open = {}
 
     def end(self, output: Tensor | None) -> None:
         """Close the block, handing `output` to the next one."""
         if output:
             stream = self._operators[STREAM]
             self._operators[STREAM] = replace(stream, inputs=(*stream.inputs, output))
-        self._fork_shared_tensors(self._blocks[-1].name)
+        self._fork_shared_tensors()
 
     def members(self) -> list[Operator]:
         """Of the open block."""
-        return [op for op in self._operators.values() if op.block == self._blocks[-1].name]
+        return [self._operators[name] for name in self._open]
 
     def unused_name(self, name: str) -> str:
         names = (f"{name}_{number}" if number > 1 else name for number in count(1))
         return next(n for n in names if f"{self._blocks[-1].name}.{n}" not in self._operators)
 
     def graph(self, layers: Sequence[str]) -> Graph:
-        names = [block.name for block in self._blocks]
-        indices = tuple(names.index(name) for name in layers)
+        index = {block.name: number for number, block in enumerate(self._blocks)}
+        indices = tuple(index[name] for name in layers)
         return Graph(self._operators, tuple(self._blocks), indices, self.sizes)
 
     def operator(
@@ -77,6 +80,7 @@ class Builder:
             output.producer, kind, function, tuple(inputs), output, together, frozenset(keeps),
             **details,
         )  # fmt: skip
+        self._open[output.producer] = None
         return output
 
     def parameter(
@@ -171,10 +175,10 @@ class Builder:
         """One copy of `x`, gathered once if need be, for the matmuls that follow."""
         return self.operator(name, Kind.FORK, "fork", (x,), x.dims, dtype=x.dtype)
 
-    def _fork_shared_tensors(self, block: str) -> None:
+    def _fork_shared_tensors(self) -> None:
         """Give each tensor with several consumers a fork, which keeps it if any of them does."""
         operators = self._operators
-        for x, uses in self._uses(block).items():
+        for x, uses in self._uses().items():
             if len(uses) > 1 and operators[x.producer].kind is not Kind.FORK:
                 label = "input" if x.producer == STREAM else f"{operators[x.producer].label}_out"
                 shared = self.share(label, x)
@@ -182,7 +186,7 @@ class Builder:
                     inputs = list(operators[name].inputs)
                     inputs[position] = shared
                     operators[name] = replace(operators[name], inputs=tuple(inputs))
-        uses_of = self._uses(block)
+        uses_of = self._uses()
 
         def keepers(name: str) -> list[Operator]:
             found = []
@@ -193,17 +197,16 @@ class Builder:
                     found.append(operators[consumer])
             return found
 
-        for fork in [op for op in operators.values() if op.kind is Kind.FORK and op.block == block]:
+        for fork in [op for op in self.members() if op.kind is Kind.FORK]:
             if kept_by := keepers(fork.name):
                 quantised = all(operator.quantised for operator in kept_by)
                 operators[fork.name] = replace(
                     fork, keeps=frozenset({0}), keeps_output=True, quantised=quantised
                 )
 
-    def _uses(self, block: str) -> dict[Tensor, list[tuple[str, int]]]:
+    def _uses(self) -> dict[Tensor, list[tuple[str, int]]]:
         uses = defaultdict(list)
-        for operator in self._operators.values():
-            if operator.block == block:
-                for position, x in enumerate(operator.inputs):
-                    uses[x].append((operator.name, position))
+        for operator in self.members():
+            for position, x in enumerate(operator.inputs):
+                uses[x].append((operator.name, position))
         return uses

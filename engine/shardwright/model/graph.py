@@ -198,4 +198,16 @@ class Graph:
         return np.asarray(families[:, None] == families, dtype=np.float64)
 
     def members(self, block: str) -> tuple[Operator, ...]:
-        return tuple(operator for operator in self.order if operator.block == block)
+        return tuple(self._members.get(block, ()))
+
+    @cached_property
+    def _members(self) -> dict[str, list[Operator]]:
+        found: dict[str, list[Operator]] = {}
+        for operator in self.order:
+            found.setdefault(operator.block, []).append(operator)
+        return found
+
+    @cached_property
+    def tied(self) -> frozenset[str]:
+        """The parameters that others are tied to."""
+        return frozenset(op.tied_to for op in self.operators.values() if op.tied_to)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -92,6 +93,15 @@ class Description:
     blocks: tuple[Block, ...]
     operators: tuple[ShardedOperator, ...]
     edges: tuple[ShardedEdge, ...]
+
+    @cached_property
+    def by_block(self) -> Mapping[str, tuple[list[ShardedOperator], list[ShardedEdge]]]:
+        found: dict[str, tuple[list[ShardedOperator], list[ShardedEdge]]] = {}
+        for operator in self.operators:
+            found.setdefault(operator.block, ([], []))[0].append(operator)
+        for edge in self.edges:
+            found.setdefault(edge.block, ([], []))[1].append(edge)
+        return found
 
 
 def describe(setting: Setting, sharding: Sharding, steering: Steering) -> Description:

@@ -20,7 +20,7 @@ class Atlas:
             named = {operator.name: operator for operator in description.operators}
             writer = Writer(description, theme.with_axes(self._mesh), backward)
             self._diagrams[key] = [
-                Diagram(block, named, description.edges, writer, weights)
+                Diagram(block, named, description.by_block[block.name], writer, weights)
                 for block in description.blocks
             ]
         return self._diagrams[key]

@@ -1,6 +1,6 @@
 """One block of the model as cards and wires, ready to be wrapped to any width."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -35,13 +35,12 @@ class Diagram:
         self,
         block: Block,
         operators: Mapping[str, ShardedOperator],
-        edges: Sequence[ShardedEdge],
+        contents: tuple[list[ShardedOperator], list[ShardedEdge]],
         writer: Writer,
         weights: bool,
     ) -> None:
         self.block = block
-        self.members = [op for op in operators.values() if op.block == block.name]
-        self.edges = [edge for edge in edges if edge.block == block.name]
+        self.members, self.edges = contents
         self._operators, self._writer, self._weights = operators, writer, weights
 
     @property

@@ -20,6 +20,7 @@ DUMP_WILL_DO = "Or import a log of the run: the argument dump that Megatron prin
 _FLAG = re.compile(r"--[A-Za-z][\w.-]*(?==|$)")
 _MOST_NAMED = 8
 # Text that is copied from a page gains spaces at the ends of its lines.
+_TRAILING_SPACE = re.compile(r"(?<![\\ \t])[ \t]++(?=\n)")
 _BROKEN_CONTINUATION = re.compile(r"\\[ \t\xa0]++(?=\n[ \t-])")
 
 
@@ -40,6 +41,7 @@ def read_script(
         line = text.count("\n", 0, broken.start()) + 1
         draft.assumed.append(f"line {line} goes on, though for bash the space after its \\ ends it")
         text = _BROKEN_CONTINUATION.sub(r"\\", text)
+    text = _TRAILING_SPACE.sub("", text)
     batch = batch_options(text)
     shell = Shell(path, slurm_environment(batch, draft) | dict(env), args, _is_launch)
     shell.read(text)
