@@ -1,18 +1,18 @@
 """CPU time and memory at ten times the usual size: `python tests/benchmarks/bench_scale.py`.
 
-Each command runs in a fresh process, after its imports and a run on a tiny input. Memory is the
-peak of what it allocates, in a second run. Words select cases. Exits with 1 if a ratio is too high.
+Each command runs in a fresh process, after its imports and a run on a tiny input. Memory is how far
+it raises the process's peak. Words select cases. Exits with 1 if a ratio is too high.
 """
 
 import contextlib
 import io
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
-import tracemalloc
 from pathlib import Path
 
 from shardwright_app.cli.main import main
@@ -20,6 +20,8 @@ from shardwright_app.cli.main import main
 TIMES = 10
 # For a machine's noise, and for caches that the larger run outgrows.
 SLACK = 1.25
+# Less than this is lost in what the allocator already holds.
+LEAST_MB = 5
 
 
 def devices(nodes):
@@ -90,16 +92,19 @@ def answer(words):
     return out.getvalue()
 
 
-def measure(grown, command, size, traced):
+def peak_mb():
+    unit_bytes = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit_bytes / 1e6
+
+
+def measure(grown, command, size):
     make, tiny, _ = SIZES[grown]
     answer(command.format(make(tiny)))
     words = command.format(make(size))
-    if traced:
-        tracemalloc.start()
-    started_s = time.process_time()
+    started_s, before_mb = time.process_time(), peak_mb()
     text = answer(words)
-    cpu_s, peak_mb = time.process_time() - started_s, tracemalloc.get_traced_memory()[1] / 1e6
-    return {"cpu_s": cpu_s, "mb": peak_mb, "priced": json.loads(text).get("priced")}
+    cpu_s, grown_mb = time.process_time() - started_s, max(peak_mb() - before_mb, LEAST_MB)
+    return cpu_s, grown_mb, json.loads(text).get("priced")
 
 
 def in_fresh_process(*arguments):
@@ -110,20 +115,15 @@ def in_fresh_process(*arguments):
 
 
 def compare(grown, command):
-    sizes = SIZES[grown][2], TIMES * SIZES[grown][2]
-    timed, traced = ([in_fresh_process(grown, command, n, t) for n in sizes] for t in (False, True))
-    (usual_s, large_s), (usual_mb, large_mb) = (
-        [run["cpu_s"] for run in timed],
-        [run["mb"] for run in traced],
-    )
-    # A search's work is its candidates, which follow the divisors of a size.
-    work = max(timed[1]["priced"] / timed[0]["priced"], 1) if timed[0]["priced"] else TIMES
-    met = max(large_s / usual_s, large_mb / usual_mb) <= SLACK * max(work, TIMES)
+    usual_s, usual_mb, usual_priced = in_fresh_process(grown, command, SIZES[grown][2])
+    large_s, large_mb, large_priced = in_fresh_process(grown, command, TIMES * SIZES[grown][2])
+    met = max(large_s / usual_s, large_mb / usual_mb) <= SLACK * TIMES
+    note = f"{large_priced / usual_priced:.1f}× the candidates" if usual_priced else ""
     name = " ".join(w for w in command.split() if w.isalpha() or w == "--as-is")
     print(
         f"{grown:25}{name:24}{usual_s:6.2f} s {large_s:6.2f} s {large_s / usual_s:5.1f}×"
         f"{usual_mb:8.1f} MB {large_mb:6.1f} MB {large_mb / usual_mb:5.1f}×"
-        f"   work {work:4.1f}×  {'' if met else 'MISSED'}",
+        f"  {note} {'' if met else 'MISSED'}",
         flush=True,
     )
     return met

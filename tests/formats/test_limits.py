@@ -60,7 +60,8 @@ def test_a_large_file_is_refused_unread(tmp_path, monkeypatch, capsys, command, 
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (f"export {JOB} --set training.global_batch=1G --to trace", "a timeline holds 1,000,000"),
+        (f"export {JOB} --set training.global_batch=1G --to trace", "a timeline holds 200,000"),
+        (f"draw {JOB} --set training.global_batch=1G --view pipeline -o f.png", "holds 1,000,000"),
         ("plan llama-70b --set search.pp=256 --set search.vpp=8", "search.vpp is 8"),
         ("plan llama-70b --set cluster.nodes=450450 --set training.seq=1G", "pairings"),
         ("mesh a=2048,b=1024 --json", "at most 1,048,576 ranks"),

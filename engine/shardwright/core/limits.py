@@ -25,6 +25,7 @@ MAX_CHUNKS_PER_STAGE = 128
 MAX_CHUNKS = 1024
 # Of a timeline, which is drawn or exported pass by pass. An estimate has no such limit.
 MAX_PASSES = 1_000_000
+MAX_TRACE_PASSES = 200_000
 
 MAX_LISTED_VALUES = 1024
 MAX_PLACEMENTS = 5_000_000

@@ -22,7 +22,7 @@ from shardwright.parallel.plans import Plans
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Plan
 
-__all__ = ["Pass", "Timeline", "pipeline_timeline"]
+__all__ = ["Pass", "Timeline", "check_passes", "pipeline_timeline"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,17 +48,17 @@ class Timeline:
     bubble_s: Mapping[str, float]
 
 
-def _check_passes(plan: Plan) -> None:
-    if (passes := 2 * plan.pp * plan.vpp * plan.micro_batches) > MAX_PASSES:
+def check_passes(plan: Plan, most: int) -> None:
+    if (passes := 2 * plan.pp * plan.vpp * plan.micro_batches) > most:
         raise InputError(
             f"a step of {plan.micro_batches:,} micro-batches has {passes:,} passes, and a timeline "
-            f"holds {MAX_PASSES:,}; lower training.global_batch, which only shortens its middle",
+            f"holds {most:,}; lower training.global_batch, which only shortens its middle",
             "training.global_batch",
         )
 
 
 def pipeline_timeline(job: Job, plan: Plan, sharding: Sharding | None = None) -> Timeline:
-    _check_passes(plan)
+    check_passes(plan, MAX_PASSES)
     setting, pipeline = Setting.of(job, plan), plan_pipeline(job, plan)
     parts = block_parts(setting, sharding or recipe(setting))
     estimate, order = from_parts(job, plan, parts), pipeline.shape.order(plan.micro_batches)

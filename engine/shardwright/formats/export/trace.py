@@ -4,8 +4,9 @@ import json
 from collections.abc import Iterator
 
 from shardwright.core.documents import Document
+from shardwright.core.limits import MAX_TRACE_PASSES
 from shardwright.formats.export.target import Exported
-from shardwright.planning.schedule import Pass, Timeline, pipeline_timeline
+from shardwright.planning.schedule import Pass, Timeline, check_passes, pipeline_timeline
 from shardwright.planning.shard import Sharded
 from shardwright.spec.job import Job
 
@@ -15,6 +16,7 @@ _NS_PER_S, _NS_PER_US = 1e9, 1e3
 
 def write(job: Job, sharded: Sharded) -> Exported:
     plan = sharded.estimate.plan
+    check_passes(plan, MAX_TRACE_PASSES)
     timeline = pipeline_timeline(job, plan, sharded.sharding)
     events = [_metadata("process_name", 0, name=f"{job.model.name}: {plan.name}")]
     for stage in range(plan.pp):
