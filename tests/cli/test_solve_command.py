@@ -9,6 +9,7 @@ import pytest
 
 from shardwright.core.progress import ABANDONED_THREAD, CancelledError
 from shardwright.formats.problems import solving
+from shardwright.planning import curve
 from shardwright.solver.solve import Update
 from shardwright_app.cli.main import main
 
@@ -144,9 +145,12 @@ def test_an_exported_problem_gives_shards_objective(run, tmp_path, setting):
     assert run("solve", path)["objective"] == pytest.approx(run("shard", *job)["objective"], 1e-9)
 
 
-def test_a_jobs_frontier_trades_time_for_memory(run):
-    answer = run("shard", *JOB, "--frontier", "--set", "sharding.time_limit_s=1")
+def test_a_jobs_frontier_trades_time_for_memory(run, monkeypatch):
+    monkeypatch.setattr(curve, "_BUDGETS", 2)
+    small = ["--set", "cluster.devices_per_node=2", "--set", "plan.pp=1"]
+    answer = run("shard", *JOB, *small, "--frontier", "--set", "sharding.time_limit_s=600")
     sizes, steps = zip(
         *((p["allocated_gib"], p["step_s"]) for p in answer["frontier"]), strict=True
     )
+    assert len(sizes) > 1
     assert list(sizes) == sorted(set(sizes)) and list(steps) == sorted(set(steps), reverse=True)

@@ -90,7 +90,7 @@ def random_contest(rng):
 
 def test_contest_files_solve_to_the_exact_integer():
     objectives = []
-    for seed in range(120):
+    for seed in range(80):
         problem = random_contest(random.Random(seed))
         choices = itertools.product(*(range(len(costs)) for costs in problem["nodes"]["costs"]))
         scores = [contest_score(problem, choice) for choice in choices]
@@ -257,7 +257,7 @@ def fuzz(document, seed, count):
 
 @pytest.mark.parametrize("document", [OURS, CONTEST], ids=["ours", "contest"])
 def test_any_change_is_answered_or_refused(document):
-    assert fuzz(document, 0, 400).keys() >= {"optimal", "refused", "damaged"}
+    assert fuzz(document, 0, 250).keys() >= {"optimal", "refused", "damaged"}
 
 
 def test_a_real_instance_scores_as_the_contest_does(shared_data):

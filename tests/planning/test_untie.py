@@ -31,10 +31,9 @@ def sharder_of(settings, tmp_path):
 
 
 @pytest.mark.parametrize("settings", VARIANTS)
-@pytest.mark.parametrize("untie", ["first", "all"])
-def test_untying_changes_no_figure_of_the_recipe(settings, untie, tmp_path):
+def test_untying_changes_no_figure_of_the_recipe(settings, tmp_path):
     figures = []
-    for mode in ("none", untie):
+    for mode in ("none", "first", "all"):
         sharder = sharder_of(settings | {"sharding.untie": mode}, tmp_path)
         posed, estimate = sharder.posed, sharder.recipe_estimate
         scored = evaluate(posed.base, posed.choice(sharder.steering.recipe))
@@ -47,12 +46,12 @@ def test_untying_changes_no_figure_of_the_recipe(settings, untie, tmp_path):
                 scored.peak_memory,
             )
         )
-    assert figures[1] == pytest.approx(figures[0], rel=1e-9)
+    assert figures[1:] == [pytest.approx(figures[0], rel=1e-9)] * 2
 
 
 def test_layers_differ_where_that_pays(tmp_path):
     free = sharder_of({}, tmp_path).solve().estimate.allocated_gib
-    limit = {"sharding.memory_gib": 0.88 * free, "sharding.max_departures": 9}
+    limit = {"sharding.memory_gib": 0.88 * free, "sharding.time_limit_s": 600}
     tied = sharder_of(limit, tmp_path).solve()
     sharder = sharder_of(limit | {"sharding.untie": "ends"}, tmp_path)
     untied = sharder.solve()
@@ -60,9 +59,17 @@ def test_layers_differ_where_that_pays(tmp_path):
     assert blocks == {"embedding": 1, "decoder_0": 1, "decoder_rest": 2, "decoder_3": 1, "head": 1}
     assert untied.estimate.step_s < tied.estimate.step_s and untied.objective < tied.objective
     assert untied.estimate.allocated_gib <= 0.88 * free * (1 + 1e-6)
-    assert untied.departure_count <= 9
     assert verify(sharder.job, sharder.plan, untied.sharding, Progress()).passed
     assert len(explain_operator(sharder, untied, "decoder_3.up", False).alternatives) > 1
+
+
+def test_a_departure_in_every_layer_counts_once():
+    tied, untied = (
+        sw.shard(JOB, {"sharding.max_departures": 2, "sharding.untie": mode})
+        for mode in ("none", "ends")
+    )
+    assert untied["departures"] <= 2 < len(untied["departed"])
+    assert untied["step_s"] <= tied["step_s"] * (1 + 1e-9)
 
 
 def test_a_pin_holds_in_every_layer_that_has_none_of_its_own():

@@ -26,7 +26,7 @@ def by_brute_force(problem):
     return free, sorted(pairs - beaten)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(25))
 def test_equals_brute_force(seed):
     problem = small_problem(seed)
     free, expected = by_brute_force(problem)

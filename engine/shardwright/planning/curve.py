@@ -14,8 +14,8 @@ from shardwright.solver.solve import solve
 
 # Of `sharding.time_limit_s`, for each count.
 _TIME_SHARE = 0.2
-# Each point of a frontier is estimated in full.
-_MAX_POINTS = 20
+# Between a frontier's ends. Each point is estimated in full.
+_BUDGETS = 18
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,15 @@ def departure_curve(sharder: Sharder) -> tuple[CurvePoint, ...]:
 def memory_frontier(sharder: Sharder) -> tuple[Sharded, ...]:
     """Lightest first, each faster than the last. It holds every pin and limit but the memory's."""
     posed, limit_s = sharder.posed, sharder.job.sharding.time_limit_s
-    traced = frontier(posed.problem(), time_limit_s=limit_s, gap=GAP, progress=sharder.progress)
-    step = -(-len(traced.points) // _MAX_POINTS) or 1
+    traced = frontier(
+        posed.problem(),
+        time_limit_s=limit_s,
+        gap=GAP,
+        progress=sharder.progress,
+        most_budgets=_BUDGETS,
+    )
     found = []
-    for point in (*traced.points[:-1:step], *traced.points[-1:]):
+    for point in traced.points:
         sharder.progress.report("Estimating the frontier")
         found.append(sharder.described(posed.sharding(point.choice)))
     kept: list[Sharded] = []

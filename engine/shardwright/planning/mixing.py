@@ -21,6 +21,7 @@ from shardwright.solver.solve import Solution, solve
 
 # Of the time that is left.
 _RIVALS_SHARE, _MIX_SHARE = 0.25, 0.6
+_RIVALS = 5
 # Over all edges. The solver needs about 80 bytes for each pair of strategies.
 _MOST_PAIRS = 5_000_000
 
@@ -54,7 +55,14 @@ def rivals(tied: Formulation, solution: Solution, gap: float, clock: Clock) -> l
     fastest = solve(free, start=solution.choice, time_limit_s=limit_s, gap=gap, progress=progress)
     if fastest.choice is None or fastest.objective >= solution.objective * (1 - gap):
         return []
-    traced = frontier(free, time_limit_s=limit_s, gap=gap, progress=progress, known=fastest.choice)
+    traced = frontier(
+        free,
+        time_limit_s=limit_s,
+        gap=gap,
+        progress=progress,
+        known=fastest.choice,
+        most_budgets=_RIVALS,
+    )
     return [tied.sharding(point.choice) for point in traced.points]
 
 

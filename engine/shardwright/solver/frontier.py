@@ -42,17 +42,18 @@ def frontier(
     progress: Progress | None = None,
     seed: int = 0,
     known: tuple[int, ...] | None = None,
+    most_budgets: float = math.inf,
     listener: Callable[[Frontier], None] | None = None,
 ) -> Frontier:
     """The budgets are lifted, hard or soft; `max_departures` and `max_cost` hold.
 
-    `known` is an allowed choice to begin with. `listener` gets the frontier so far as it
-    grows. Raises CancelledError.
+    `known` is an allowed choice to begin with, and `most_budgets` bounds the solves between the two
+    ends. `listener` gets the frontier as it grows. Raises CancelledError.
     """
     tracer = _Tracer(problem, Clock(time_limit_s, progress or Progress()), gap, seed, listener)
     if known is not None:
         tracer.add(known)
-    tracer.trace()
+    tracer.trace(most_budgets)
     return tracer.frontier(tracer.proved and not gap)
 
 
@@ -109,7 +110,7 @@ class _Tracer:
         if self._listener:
             self._listener(self.frontier(exact=False))
 
-    def trace(self) -> None:
+    def trace(self, most_budgets: float) -> None:
         fastest = self._cheapest(math.inf)
         while fastest is None and not self.proved and self._clock.remaining_s:
             self.proved, self._slice_s = True, 2 * self._slice_s
@@ -121,13 +122,13 @@ class _Tracer:
         self._cheapest(low)
         ranges = [self._range(low, fastest.peak_memory, barren=False)]
         narrow = (fastest.peak_memory - low) / (2 * _SAMPLES)
-        while ranges and self._clock.remaining_s:
+        while ranges and most_budgets > 0 and self._clock.remaining_s:
             _, low, high, barren = heapq.heappop(ranges)
             if just_below(high) <= low or self._is_flat(low, high):
                 continue
             barren |= high - low < narrow  # From the top, each solve finds a point.
             budget = just_below(high) if barren else min((low + high) / 2, just_below(high))
-            found = self._cheapest(budget)
+            found, most_budgets = self._cheapest(budget), most_budgets - 1
             peak = found.peak_memory if found else low
             if peak > low:
                 heapq.heappush(ranges, self._range(low, peak, barren=False))
