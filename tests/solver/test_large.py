@@ -203,7 +203,7 @@ def test_a_cancel_leaves_the_best_with_the_listener_and_no_thread():
     assert not [t for t in set(threading.enumerate()) - threads if t.name.startswith("explorer")]
 
 
-@pytest.mark.parametrize("method", ["small", "large"])
+@pytest.mark.parametrize("method", ["auto", "large"])
 def test_one_byte_too_many_is_too_many_however_large_the_budget(method):
     budget = 2.0**47
     nodes = (Node("a", np.array([0.0, 5.0]), np.zeros(2)),)

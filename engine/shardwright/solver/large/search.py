@@ -22,6 +22,9 @@ from shardwright.solver.large.priced import Pricer
 
 # A part is halved once two rounds together close less than this share of its gap.
 STALL = 0.03
+LONGEST_VISIT = 12  # rounds
+# One split settles less of a network with more variables than this, so it waits that much longer.
+BRANCHING_VARIABLES = 400
 # Options of all waiting parts together; past this, a part is searched again instead of halved.
 MOST_WAITING_OPTIONS = 30_000_000
 
@@ -111,7 +114,7 @@ class Search:
                 combiner.offer(options)
             part.bound = max(part.bound, bound.value)
             part.estimate = max(part.bound, combiner.market.least())
-            history.append((part.bound, part.estimate))
+            history.append((bound.value, part.estimate))
             stalled = self._stalled(history)
             self._narrow(part, bound.value + bound.regret, stalled)
             after_round()
@@ -128,7 +131,10 @@ class Search:
         gap = min(self._target - bound, abs(bound))
         # Without a known answer the estimate is infinite, and stays so.
         moved = 0.0 if estimate == old_estimate else abs(estimate - old_estimate)
-        return bound - old_bound + moved <= STALL * gap
+        patience = max(1.0, (len(self._network.first) - 1) / BRANCHING_VARIABLES)
+        return (abs(bound - old_bound) + moved) * patience <= STALL * gap or (
+            len(history) >= LONGEST_VISIT * patience
+        )
 
     def _narrow(self, part: Part, option_bounds: Floats, stalled: bool) -> None:
         """Forbids the options that cannot beat the best answer, and finishes a small remainder."""
