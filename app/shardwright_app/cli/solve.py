@@ -1,6 +1,7 @@
 """`shardwright solve`"""
 
 import argparse
+import gc
 import json
 import math
 import os
@@ -118,6 +119,7 @@ def _solve(arguments: argparse.Namespace, progress: Progress) -> Outcome:
         unread = "unknown: stopped before the file was read; allow more time"
         return Outcome(answer_json(Answer("unknown"), None), [unread], yes=False)
 
+    gc.freeze()  # The problem's many objects live to the end, and need no more looking at.
     watcher = _Lines(loaded).show if sys.stderr.isatty() else None
     solving = Run(loaded, options, arguments.started_s, watcher)
     load_s = solving.elapsed_s

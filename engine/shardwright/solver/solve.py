@@ -107,7 +107,6 @@ def _least_cost(
         best.offer(())
         best.raise_bound(math.inf)
         return _solution(best)
-    best.bound = lower_bounds(problem).objective
     given = [start for start in starts if start is not None]
     for start in reversed(given):
         best.offer(start)
@@ -121,6 +120,8 @@ def _least_cost(
 
             solve_large(best, best.choice or next(iter(given), None), gap, seed, clock)
     clock.progress.check()
+    if best.bound == -math.inf:
+        best.raise_bound(lower_bounds(problem).objective)
     return _solution(best)
 
 
@@ -136,6 +137,7 @@ def _is_small(problem: Problem) -> bool:
 
 def _solve_small(best: Incumbent, gap: float, clock: Clock) -> None:
     graph = lower(best.problem)
+    best.raise_bound(lower_bounds(best.problem).objective)
     best.ceiling = min(best.ceiling, just_above(graph.most_cost()))
     search = Search(best, best.ceiling, gap, clock)
     try:

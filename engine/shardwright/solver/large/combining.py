@@ -10,7 +10,7 @@ from shardwright.solver.large.exploring import disturbance
 from shardwright.solver.large.forests import improved
 from shardwright.solver.large.market import Market
 from shardwright.solver.large.moves import moves_towards
-from shardwright.solver.large.network import Answer, Network, measure
+from shardwright.solver.large.network import Answer, Network, measure, peaks
 from shardwright.solver.large.parts import Part
 from shardwright.solver.large.pieces import fuse
 from shardwright.solver.large.priced import Pricer
@@ -20,6 +20,8 @@ PRICE_TRIALS = 4
 LENDERS = 6
 VARIATIONS = 4
 WATCHED_ROWS = 30
+# Repair is for a best answer this far above the priced ones. Its first rise is a share of the cost.
+FAR, FIRST_RISE, REPAIR_STEPS = 0.03, 0.02, 10
 
 
 class Combiner:
@@ -46,6 +48,7 @@ class Combiner:
         for _ in range(length if self.market.answers else 0):
             for _ in range(PRICE_TRIALS):
                 self._try_prices()
+            self._repair()
             self._pack()
 
     def tight_rows(self) -> list[int]:
@@ -61,6 +64,24 @@ class Combiner:
             options = fuse(priced, options, other)
         self._note(options)
         self.market.accept(trial)
+
+    def _repair(self) -> None:
+        """Raises the prices of overflowing rows until the priced answer fits.
+
+        Packing changes only some hundreds of pieces, too few while the best answer is far off.
+        """
+        network, market = self._network, self.market
+        answer, prices = market.ranked(market.prices)[0], market.prices.copy()
+        rise = FIRST_RISE * abs(answer.cost)
+        for _ in range(REPAIR_STEPS):
+            rows = peaks(answer.excess)
+            if not len(rows) or (self.best and self.best.objective < (1 + FAR) * market.least()):
+                return
+            self._clock.check()
+            prices[rows] += rise / (np.abs(network.limits[rows]) + answer.excess[rows]) / len(rows)
+            priced, rise = self._pricer(prices, market.allowed), 1.7 * rise
+            answer = self._note(improved(priced, answer.options, self._rng))
+            self._fresh.append(answer.options)
 
     def _pack(self) -> None:
         market = self.market
@@ -85,8 +106,9 @@ class Combiner:
         self._watched = list(dict.fromkeys([*self._watched[-WATCHED_ROWS:], *market.rows[-10:]]))
         self._note(pack(self._network, moves, market.prices, self._watched, self._rng, self._clock))
 
-    def _note(self, options: Ints) -> None:
+    def _note(self, options: Ints) -> Answer:
         answer = measure(self._network, options)
         self.market.add(answer)
         if answer.objective < (self.best.objective if self.best else math.inf):
             self.best = answer
+        return answer

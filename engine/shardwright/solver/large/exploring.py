@@ -65,7 +65,7 @@ class Explorer:
         found = [self._decoded(priced, messages)]
         found += [self._dive(allowed, prices, best) for _ in range(self._dives)]
         # Where a part allows nothing, messages grow until they would drown the next part's costs.
-        if value > priced.ceiling / 2:
+        if value >= priced.ceiling / 2:
             messages[:], earlier[:] = 0.0, 0.0
         return bound, found
 

@@ -94,6 +94,15 @@ def measure(network: Network, options: Ints) -> Answer:
     return Answer(options, float(cost), excess, float(cost + penalty))
 
 
+def peaks(excess: Floats) -> Ints:
+    """The fullest row of each of the worst few runs of overflowing rows."""
+    over = np.flatnonzero(excess > 0)
+    over = over[np.argsort(-excess[over], stable=True)]
+    run = np.cumsum(excess <= 0)[over]
+    firsts: Ints = np.sort(np.unique(run, return_index=True)[1])
+    return over[firsts[:4]]
+
+
 def most_use(network: Network) -> Floats:
     """Per row, an amount that no choice passes."""
     loads = network.loads

@@ -6,7 +6,7 @@ from ortools.linear_solver import linear_solver_pb2, pywraplp
 from shardwright.core.arrays import Floats, Ints
 from shardwright.solver.clock import Clock
 from shardwright.solver.large.moves import Moves
-from shardwright.solver.large.network import Network, measure
+from shardwright.solver.large.network import Network, measure, peaks
 
 MOST_MOVES = 400
 TRIES = 4
@@ -43,7 +43,7 @@ def pack(
         room, penalty = -moves.base.excess[rows], network.penalty[rows]
         taken = _solve(moves.cost[chosen], use, room, penalty, rivalries, clock)
         answer = measure(network, moves.made(chosen[taken]))
-        unseen = np.setdiff1d(_peaks(answer.excess), rows)
+        unseen = np.setdiff1d(peaks(answer.excess), rows)
         if not len(unseen):
             break
         watched += unseen.tolist()
@@ -62,15 +62,6 @@ def _promising(moves: Moves, rows: Ints, prices: Floats, rng: np.random.Generato
     rest = gaining[half:]
     loss = worth[rest] / np.maximum(size[rest], 1e-300) ** rng.uniform(0.3, 1.0)
     return np.append(useful[gaining[:half]], useful[rest[np.argsort(loss, stable=True)[:half]]])
-
-
-def _peaks(excess: Floats) -> Ints:
-    """The fullest row of each of the worst few runs of overflowing rows."""
-    over = np.flatnonzero(excess > 0)
-    over = over[np.argsort(-excess[over], stable=True)]
-    run = np.cumsum(excess <= 0)[over]
-    firsts: Ints = np.sort(np.unique(run, return_index=True)[1])
-    return over[firsts[:4]]
 
 
 def _solve(

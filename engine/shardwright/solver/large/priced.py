@@ -11,7 +11,7 @@ from shardwright.solver.large.network import Edges, Loads, Network, most_use, of
 
 
 class Priced(NamedTuple):
-    """A problem without limits. In it a forbidden pair costs `ceiling`, more than any choice."""
+    """A problem without limits. No entry counts for more than `ceiling`, which rules it out."""
 
     first: Ints
     cost: Floats
@@ -25,6 +25,7 @@ class Priced(NamedTuple):
 class Pricer:
     def __init__(self, network: Network) -> None:
         self._network = network
+        self.target = np.inf  # no choice that costs more is wanted
         edges, loads, count = network.edges, network.loads, len(network.first) - 1
         self._loaded = np.unique(loads.factor[loads.factor >= count]) - count
         self._padded = -(-edges.width // LANES) * LANES
@@ -69,7 +70,8 @@ class Pricer:
         if allowed is not None:
             cost[~allowed] = np.inf
         _lay_out(edges, _sides(self._loaded), self._padded, self._view_at, views)
-        ceiling = 2 * (self._most_cost + float((rates * self._most_size).sum())) or 1.0
+        worst = min(self._most_cost, max(0.0, self.target - network.constant))
+        ceiling = 2 * (worst + float((rates * self._most_size).sum())) or 1.0
         return Priced(network.first, cost, edges, self._message_at, self._view_at, views, ceiling)
 
 

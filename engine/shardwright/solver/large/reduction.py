@@ -13,7 +13,7 @@ from shardwright.solver.large.propagation import propagate
 from shardwright.solver.large.rebuilding import rebuild
 from shardwright.solver.large.rows import tighten_rows
 
-# Another round follows while the last one left at most this share of the network.
+# Another round follows while it would leave at most this share of the options.
 WORTHWHILE = 0.97
 
 
@@ -39,17 +39,16 @@ def reduce(network: Network, clock: Clock) -> Reduction | None:
     """None if no choice is allowed."""
     network = tighten_rows(network._replace(cost=network.cost.copy()))
     merges: list[Merge] = []
-    size = np.inf
     while True:
         clock.check()
         hopeless = (network.limits < 0) & (network.penalty == np.inf)
         if hopeless.any() or not propagate(network.first, network.cost, network.edges):
             return None
-        before, size = size, len(network.cost) + len(network.edges.table_at)
-        paying = size < WORTHWHILE * before
+        step = merge(network)
+        paying = not merges or step.first[-1] < WORTHWHILE * len(network.cost)
         if not paying and np.all(network.cost < np.inf):
             return Reduction(network, tuple(merges))
-        merges.append(merge(network))
-        network = tighten_rows(rebuild(network, merges[-1]))
+        merges.append(step)
+        network = tighten_rows(rebuild(network, step))
         if paying:
             forbid_dominated(network)

@@ -103,11 +103,13 @@ class Search:
         """The parts that take this one's place."""
         explorer, combiner = self._explorer, self._combiner
         combiner.enter(part)
+        allowed = part.allowed  # as on entry, since every change unsettles the messages
         history: list[tuple[float, float]] = []
         while True:
             self._clock.begin_round()
             best = self.best.options if self.best else None
-            exploring = pool.submit(explorer.round, part.allowed, combiner.market.prices, best)
+            self._pricer.target = self._target
+            exploring = pool.submit(explorer.round, allowed, combiner.market.prices, best)
             combiner.round(explorer.length)
             bound, found = exploring.result()
             for options in found:
