@@ -48,6 +48,8 @@ def _scaled(term: NodeMemory | EdgeMemory, by: float) -> NodeMemory | EdgeMemory
     weights: Weights = term.weights
     if not isinstance(weights, range):
         weights = np.append(weights, 0.0)
+    if by == 1:
+        return replace(term, weights=weights)
     if isinstance(term, NodeMemory):
         return NodeMemory(term.node, term.size * by, weights)
     return EdgeMemory(term.nodes, replace(term.size, values=term.size.values * by), weights)

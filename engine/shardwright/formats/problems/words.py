@@ -38,7 +38,10 @@ def answer(loaded: Loaded, given: Answer) -> list[str]:
     if given.status == "infeasible":
         return ["infeasible", *(why(loaded, given.why) if given.why else ())]
     if given.totals is None:
-        return ["unknown: stopped with neither an answer nor a proof that there is none"]
+        return [
+            "unknown: stopped with neither an answer nor a proof that there is none",
+            "Allow more time. The first large solve also spends some 15 s compiling.",
+        ]
     first = f"{given.status}: cost {loaded.cost_text(given.objective)}"
     if given.status != "optimal" and given.gap is not None:
         first += f", within {given.gap:.3%} of the bound {loaded.cost_text(given.lower_bound)}"
