@@ -12,7 +12,6 @@ from shardwright.planning.choose import NothingFitsError, valid_plan, with_plan
 from shardwright.planning.description import Description
 from shardwright.planning.search import search
 from shardwright.planning.shard import as_is, shard
-from shardwright.spec.overrides import parse_overrides
 from shardwright_app.cli.arguments import add_job, job_from
 from shardwright_app.cli.outcome import Outcome
 from shardwright_app.figures.catalog import DETAILS, SUFFIXES, VIEWS, render
@@ -82,7 +81,7 @@ def _check(arguments: argparse.Namespace) -> None:
 
 def _subject(arguments: argparse.Namespace, progress: Progress) -> Subject:
     job, view, rank, ranking = job_from(arguments), arguments.view, arguments.rank, None
-    other = load_job(arguments.other, parse_overrides([])) if arguments.other else None
+    other = load_job(arguments.other) if arguments.other else None
     if view == "plans" and not job.mesh:
         # One search gives both the picture and the plan to mark in it.
         ranking = search(job, max(rank or 1, 10), progress)

@@ -18,6 +18,7 @@ from shardwright.spec.job import Job
 from shardwright_app.cli import text
 from shardwright_app.cli.arguments import add_job, base_from, job_from
 from shardwright_app.cli.outcome import Outcome
+from shardwright_app.phrases import spaced
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +34,7 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
     job, plan = valid_plan(job_from(arguments), arguments.rank, progress)
     result = estimate(job, plan)
     parts = [
-        (name.replace("_", " "), format_time(time_s), f"{time_s / result.step_s:.1%}")
+        (spaced(name), format_time(time_s), f"{time_s / result.step_s:.1%}")
         for name, time_s in result.time_s.items()
         if time_s > 0
     ]
@@ -81,7 +82,7 @@ def _stages(result: Estimate) -> RenderableType:
         )
         for number, stage in enumerate(stages)
     ]
-    headers = [f"{item.replace('_', ' ')}\nGiB" for item in (*items, "allocated")]
+    headers = [f"{spaced(item)}\nGiB" for item in (*items, "allocated")]
     return text.table(("stage", "layers", "parameters", *headers), rows, left=())
 
 

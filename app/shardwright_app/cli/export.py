@@ -8,8 +8,9 @@ from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
 from shardwright.formats.export import TARGETS, CannotExportError, Launcher, export, export_plan
 from shardwright.formats.writing import write_file
-from shardwright.planning.choose import InvalidPlanError, checked_plan
-from shardwright_app.cli import shard, text
+from shardwright.planning.choose import InvalidPlanError, checked_plan, valid_plan
+from shardwright.planning.shard import as_is, shard
+from shardwright_app.cli import text
 from shardwright_app.cli.arguments import add_job, job_from
 from shardwright_app.cli.outcome import Outcome
 
@@ -44,8 +45,9 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
     else:
         if arguments.form:
             raise InputError(f"{arguments.to} has one form only; leave out --form")
-        arguments.as_is |= not row.solves
-        job, sharded = shard.sharded_from(arguments, progress)
+        job, plan = valid_plan(job_from(arguments), arguments.rank, progress)
+        solves = row.solves and not arguments.as_is
+        sharded = shard(job, plan, progress) if solves else as_is(job, plan)
         name, write = sharded.estimate.plan.name, partial(export, job, sharded, arguments.to)
     common = {"target": arguments.to, "name": name}
     try:

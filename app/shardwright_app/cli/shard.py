@@ -12,23 +12,18 @@ from shardwright.formats.results import sharding_json
 from shardwright.model.graph import Kind
 from shardwright.planning.choose import valid_plan
 from shardwright.planning.description import Description, ShardedEdge, ShardedOperator
-from shardwright.planning.shard import Sharded, Sharder, as_is, shard
+from shardwright.planning.shard import Sharded, Sharder
 from shardwright.spec.job import Job
 from shardwright_app.cli import shard_questions, text
 from shardwright_app.cli.arguments import add_job, job_from
 from shardwright_app.cli.outcome import Outcome
 
 
-def add_sharding(parser: argparse.ArgumentParser) -> None:
-    """What `sharded_from` reads."""
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_job(parser)
     parser.add_argument(
         "--as-is", action="store_true", help="price the recipe and pins, without solving"
     )
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_sharding(parser)
     parser.add_argument(
         "--explain",
         metavar="OPERATOR",
@@ -40,11 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--verify", action="store_true", help="run it on simulated devices, and compare results"
     )
-
-
-def sharded_from(arguments: argparse.Namespace, progress: Progress) -> tuple[Job, Sharded]:
-    job, plan = valid_plan(job_from(arguments), arguments.rank, progress)
-    return job, as_is(job, plan) if arguments.as_is else shard(job, plan, progress)
 
 
 def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:

@@ -16,6 +16,7 @@ from shardwright.planning.search import Ranking
 from shardwright.planning.sizing import Sized
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Plan
+from shardwright_app.phrases import job_title, spaced
 
 _STYLES = {"fits": "green", "tight": "yellow", "fails": "red", "error": "red", "warning": "yellow"}
 _MAX_LISTED = 9
@@ -43,9 +44,9 @@ def shape(sizes: Iterable[int]) -> str:
 
 
 def heading(job: Job, plan: Plan | None = None) -> Text:
-    training, cluster = job.training, job.cluster
+    training = job.training
     line = Text(
-        f"{job.model.name} on {cluster.devices:,} × {cluster.device.name}, {job.framework.name}, "
+        f"{job_title(job)}, {job.framework.name}, "
         f"{training.precision}, seq {training.seq:,}, batch {training.global_batch:,}"
     )
     if plan:
@@ -116,7 +117,7 @@ def nothing_fits(job: Job, ranking: Ranking, smallest: Sized | None) -> list[Ren
     lines += [
         f"No plan fits. The closest is {'  '.join(miss.plan.words())}",
         summary(miss),
-        "Most of it: " + ", ".join(f"{name.replace('_', ' ')} {gib:.1f}" for name, gib in largest),
+        "Most of it: " + ", ".join(f"{spaced(name)} {gib:.1f}" for name, gib in largest),
     ]
     if not smallest:
         return [*lines, "No larger cluster was found to fit: what is left does not shrink with it."]

@@ -10,7 +10,8 @@ from shardwright_app.figures.lettering import Run, advance, wrapped
 from shardwright_app.figures.sheet import Box, Depth, Point, Sheet
 from shardwright_app.figures.subject import Selection, Subject
 from shardwright_app.figures.view import View
-from shardwright_app.figures.wording import TEXT, gib, percent, plan_line, spaced
+from shardwright_app.figures.wording import TEXT, gib, percent, plan_line
+from shardwright_app.phrases import spaced
 
 _TOP = 66.0
 _GAP = 22.0

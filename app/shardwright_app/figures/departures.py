@@ -8,7 +8,8 @@ from shardwright_app.figures.lettering import Run
 from shardwright_app.figures.sheet import Box, Point, Sheet
 from shardwright_app.figures.subject import Selection, Subject
 from shardwright_app.figures.view import View
-from shardwright_app.figures.wording import TEXT, TOP, counted, gib, heading, percent, plan_line
+from shardwright_app.figures.wording import TEXT, TOP, gib, heading, percent, plan_line
+from shardwright_app.phrases import counted
 
 _PANEL = 220.0
 # Most of the gain, for the sentence that says how few departures buy it.

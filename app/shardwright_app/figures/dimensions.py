@@ -9,7 +9,7 @@ from shardwright.core.arrays import Ints
 from shardwright.mesh.mesh import Mesh
 from shardwright.parallel import ranks
 from shardwright_app.figures.subject import Subject
-from shardwright_app.figures.wording import counted
+from shardwright_app.phrases import counted
 
 NAMES = {
     "tp": "tensor",

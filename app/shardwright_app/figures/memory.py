@@ -14,7 +14,8 @@ from shardwright_app.figures.sheet import Box, Depth, Sheet
 from shardwright_app.figures.stages import marked_stages
 from shardwright_app.figures.subject import Selection, Subject
 from shardwright_app.figures.view import View
-from shardwright_app.figures.wording import counted, gib, plan_line, spaced
+from shardwright_app.figures.wording import gib, plan_line
+from shardwright_app.phrases import counted, spaced
 
 _RESERVE = "allocator's reserve"
 _LEFT, _TOP, _BOTTOM = 58.0, 62.0, 38.0
@@ -25,7 +26,7 @@ _TEXT = 10.5
 
 def items_gib(stage: Stage) -> dict[str, float]:
     """From the bottom of the bar up; they sum to what is reserved."""
-    items = {name.replace("_", " "): size for name, size in stage.memory_gib.items()}
+    items = {spaced(name): size for name, size in stage.memory_gib.items()}
     return items | {_RESERVE: stage.reserved_gib - stage.allocated_gib}
 
 

@@ -17,7 +17,8 @@ from shardwright_app.figures.stages import marked_stages
 from shardwright_app.figures.subject import Selection, Subject
 from shardwright_app.figures.theme import Theme, mix
 from shardwright_app.figures.view import Option, View
-from shardwright_app.figures.wording import axes_line, counted
+from shardwright_app.figures.wording import axes_line
+from shardwright_app.phrases import counted
 
 _PANEL = 250.0
 _TOP = 46.0

@@ -46,16 +46,9 @@ def missing(
 
 
 def supplied(
-    subject: Subject,
-    need: Need,
-    selection: Selection | None,
-    progress: Progress,
-    sharder: Sharder | None = None,
+    subject: Subject, need: Need, selection: Selection | None, progress: Progress
 ) -> Subject:
-    """The subject with that field filled in. For a worker thread: it can take seconds.
-
-    A `sharder` that has already posed this plan's problem saves posing it again.
-    """
+    """The subject with that field filled in. For a worker thread: it can take seconds."""
     job, sharded = subject.job, subject.sharded
     plan = sharded.estimate.plan
     match need:
@@ -71,7 +64,7 @@ def supplied(
         case "scaling":
             return replace(subject, scaling=scaling(job, progress))
         case "curve":
-            return replace(subject, curve=departure_curve(sharder or Sharder(job, plan, progress)))
+            return replace(subject, curve=departure_curve(Sharder(job, plan, progress)))
         case "atlas":
             from shardwright_app.figures.diagram.atlas import Atlas  # It imports Matplotlib.
 
@@ -81,7 +74,7 @@ def supplied(
         case "edge_costs":
             if (edge := selected_edge(subject, selection)) is None:
                 return subject
-            sharder = sharder or Sharder(job, plan, progress)
+            sharder = Sharder(job, plan, progress)
             costs = explain_edge(sharder, sharded, edge.source, edge.target, edge.input)
             return replace(subject, edge_costs=costs)
 

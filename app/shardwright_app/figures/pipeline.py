@@ -17,7 +17,8 @@ from shardwright_app.figures.stages import marked_stages
 from shardwright_app.figures.subject import Selection, Subject
 from shardwright_app.figures.theme import Theme, mix
 from shardwright_app.figures.view import View
-from shardwright_app.figures.wording import TEXT, gib, heading, percent, plan_line, spaced
+from shardwright_app.figures.wording import TEXT, gib, heading, percent, plan_line
+from shardwright_app.phrases import spaced
 
 _LEFT, _TOP, _RIGHT, _BOTTOM, _BETWEEN = 66.0, 64.0, 24.0, 22.0, 24.0
 _TALLEST_LANE = 46.0

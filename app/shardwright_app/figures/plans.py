@@ -14,7 +14,8 @@ from shardwright_app.figures.sheet import Box, Depth, Point, Sheet
 from shardwright_app.figures.subject import Selection, Subject
 from shardwright_app.figures.theme import Theme, mix
 from shardwright_app.figures.view import Option, View
-from shardwright_app.figures.wording import TEXT, TOP, counted, gib, heading, percent, plan_line
+from shardwright_app.figures.wording import TEXT, TOP, gib, heading, percent, plan_line
+from shardwright_app.phrases import counted
 
 # By default the picture ends at so many times the fastest step, and the capacity.
 _SLOWEST, _LARGEST = 3.0, 1.6

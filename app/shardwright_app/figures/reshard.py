@@ -3,7 +3,7 @@
 from shardwright.planning.tiles import Tiling, resharding_moves
 from shardwright_app.figures.stepper import Stepper
 from shardwright_app.figures.subject import Reshard
-from shardwright_app.figures.wording import counted
+from shardwright_app.phrases import counted
 
 
 class ReshardView(Stepper[Reshard]):

@@ -10,7 +10,8 @@ from shardwright_app.figures.lettering import Line, Run
 from shardwright_app.figures.sheet import Box, Depth, Point, Sheet
 from shardwright_app.figures.subject import Selection, Subject
 from shardwright_app.figures.view import View
-from shardwright_app.figures.wording import TEXT, TOP, counted, heading, percent, plan_words
+from shardwright_app.figures.wording import TEXT, TOP, heading, percent, plan_words
+from shardwright_app.phrases import counted
 
 # The table's figures, and where each column ends.
 _COLUMNS = {"devices": 66, "step": 128, "tokens/s": 194, "MFU": 238, "efficiency": 308, "days": 356}

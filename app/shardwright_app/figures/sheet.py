@@ -118,10 +118,9 @@ class Sheet:
         *,
         radius: float = 0,
         weight: float = 1,
-        dashed: bool = False,
         depth: Depth = Depth.SHAPES,
     ) -> None:
-        self._boxes[_Style(self._floor + depth, fill, stroke, weight, dashed), radius].append(box)
+        self._boxes[_Style(self._floor + depth, fill, stroke, weight), radius].append(box)
 
     def boxes(
         self,

@@ -10,7 +10,8 @@ from shardwright_app.figures.sheet import Box, Depth, Point, Sheet
 from shardwright_app.figures.subject import Selection, Subject
 from shardwright_app.figures.theme import Theme, mix
 from shardwright_app.figures.view import View
-from shardwright_app.figures.wording import TEXT, TOP, heading, percent, plan_line, spaced
+from shardwright_app.figures.wording import TEXT, TOP, heading, percent, plan_line
+from shardwright_app.phrases import spaced
 
 _NAMES, _AMOUNTS = 128.0, 168.0
 _BAR = 26.0

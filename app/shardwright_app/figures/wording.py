@@ -15,14 +15,6 @@ TOP = 50.0
 _AXIS = re.compile(r"([/+][\w.]+)")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def spaced(name: str) -> str:
-    return name.replace("_", " ")
-
-
 def gib(size_gib: float) -> str:
     return f"{size_gib:,.{2 if size_gib < 1 else 1 if size_gib < 1000 else 0}f}"
 

@@ -12,7 +12,7 @@ from shardwright.planning.complete import brief_section
 from shardwright.planning.search import Ranking
 from shardwright.spec.job import Job
 from shardwright.spec.plan import PlanSection
-from shardwright_app.figures.wording import counted
+from shardwright_app.phrases import counted
 from shardwright_app.report.markup import Html, bullets, table, tag
 
 RUNNERS_UP = 8

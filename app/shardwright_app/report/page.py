@@ -13,6 +13,7 @@ from shardwright.spec.plan import Plan
 from shardwright_app.figures.catalog import VIEWS, render
 from shardwright_app.figures.needs import completed
 from shardwright_app.figures.subject import Subject
+from shardwright_app.phrases import job_title
 from shardwright_app.report import details, summary
 from shardwright_app.report.markup import Html, tag
 from shardwright_app.report.style import STYLE
@@ -62,7 +63,7 @@ def report_html(
         tag("meta", charset="utf-8"),
         tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", summary.title(job)),
+        tag("title", job_title(job)),
         tag("style", Html(STYLE)),
     )
     body = tag(

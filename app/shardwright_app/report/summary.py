@@ -8,16 +8,13 @@ from shardwright.model.decoder import build_graph
 from shardwright.planning.improve import cause_of
 from shardwright.spec.graph_model import GraphModel
 from shardwright.spec.job import Job
+from shardwright_app.phrases import job_title
 from shardwright_app.report.markup import Html, facts, tag
 
 _ADVICE = {
     "tight": "Memory is tight, so try a short run first.",
     "fails": "This plan is expected to run out of memory.",
 }
-
-
-def title(job: Job) -> str:
-    return f"{job.model.name} on {job.cluster.devices:,} × {job.cluster.device.name}"
 
 
 def headline(job: Job, estimate: Estimate) -> Html:
@@ -46,7 +43,7 @@ def headline(job: Job, estimate: Estimate) -> Html:
     else:
         remark += " The job gives no training.tokens, and so no total of days or device-hours."
     parts = [
-        tag("h1", title(job)),
+        tag("h1", job_title(job)),
         tag("p", f"{job.framework.name}: ", tag("b", " · ".join(estimate.plan.words()))),
         tag("div", *cards, class_="cards"),
         tag("p", remark, class_="quiet"),

@@ -5,7 +5,6 @@ from typing import TypeVar, cast
 
 from PySide6.QtWidgets import QInputDialog
 
-from shardwright.core.errors import InputError
 from shardwright.planning.verify import Verification, verify
 from shardwright.spec import presets
 from shardwright_app.window.appearance import set_appearance
@@ -50,17 +49,15 @@ class Commands:
         name, accepted = QInputDialog.getText(self._frame, "Save as a preset", f"Name the {noun}:")
         if not accepted or session.job is None:
             return
-        try:
+        with session.reporting():
             path = presets.own_path(kind, name)
             if not self._files.may_replace(path):
                 return
             word = save_preset(kind, name, session.job)
-        except InputError as error:
-            session.report(error)
-            return
-        self._forms.list_presets()
-        session.refresh()  # The job may name the preset that was replaced.
-        session.tell(Notice(f"Saved as {path}. Any job can now name the {noun} {word}.", "done"))
+            self._forms.list_presets()
+            session.refresh()  # The job may name the preset that was replaced.
+            saved = f"Saved as {path}. Any job can now name the {noun} {word}."
+            session.tell(Notice(saved, "done"))
 
     def choose_appearance(self, name: str) -> None:
         settings().setValue("appearance", name)

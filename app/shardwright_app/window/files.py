@@ -1,14 +1,12 @@
 """The File menu's commands, and the dialogs that ask for a file."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
-from shardwright.core.errors import InputError
 from shardwright.formats.problems.source import is_problem_file
 from shardwright.formats.writing import write_file
 from shardwright_app.figures.catalog import SUFFIXES
@@ -61,7 +59,7 @@ class Files:
             self.remember(source)
             self.problem_wanted.emit(Path(source))
             return
-        with self._reporting():
+        with self._session.reporting():
             if config := opening.lone_config(source):
                 self._session.tell(None)
                 self._session.use_model(config)
@@ -84,7 +82,7 @@ class Files:
     def save_figure(self, canvas: Canvas[Any], name: str) -> None:
         kinds = {f"{suffix[1:].upper()} (*{suffix})": (suffix,) for suffix in SUFFIXES}
         if path := self._destination("Save figure", self._folder() / name, kinds):
-            with self._reporting():
+            with self._session.reporting():
                 write_file(path, canvas.picture(path.suffix.lower()))
 
     def save_with(self, name: str, kind: str, write: Callable[[Path], None]) -> Path | None:
@@ -92,7 +90,7 @@ class Files:
         suffix = Path(name).suffix
         kinds = {f"{kind} (*{suffix})": (suffix,)}
         if path := self._destination(f"Save {kind}", self._folder() / name, kinds):
-            with self._reporting():
+            with self._session.reporting():
                 write(path)
                 return path
         return None
@@ -117,7 +115,7 @@ class Files:
         return self.save() if answer == _Answer.Save else answer == _Answer.Discard
 
     def _save(self, path: Path) -> bool:
-        with self._reporting():
+        with self._session.reporting():
             self._session.save(path)
             self.remember(path)
             return True
@@ -152,10 +150,3 @@ class Files:
 
     def _folder(self) -> Path:
         return Path(str(settings().value("folder", str(Path.cwd()))))
-
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            self._session.report(error)

@@ -19,7 +19,7 @@ from shardwright_app.figures.lettering import Run, width_of
 from shardwright_app.figures.sheet import Box, Depth, Sheet
 from shardwright_app.figures.subject import Selection
 from shardwright_app.figures.theme import Theme, mix
-from shardwright_app.figures.wording import counted
+from shardwright_app.phrases import counted
 
 # Zooms below which cards show only their names, and then nothing.
 _BRIEF_ZOOM = 0.72

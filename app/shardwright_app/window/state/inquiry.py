@@ -8,6 +8,8 @@ from shardwright.core.progress import Progress
 from shardwright_app.window.state.events import Event
 from shardwright_app.window.state.worker import Activity, Ended, Post, Task, Worker
 
+STOPPED = "Stopped. Plan > Search again (F5) continues."
+
 
 class Inquiry:
     """Holds the answer to the latest question only. A task may yield ever fuller answers."""
@@ -48,7 +50,7 @@ class Inquiry:
     def cancel(self) -> None:
         if self.activity:
             self._worker.cancel()
-            self.problem, self.failed = "Stopped. Plan > Search again (F5) continues.", False
+            self.problem, self.failed = STOPPED, False
             self._stop()
 
     def close(self) -> None:

@@ -8,7 +8,8 @@ from shardwright.planning.explain import Alternative, EdgeExplanation
 from shardwright.planning.shard import Sharded
 from shardwright.planning.verify import TOLERANCE, Verification
 from shardwright_app.figures.subject import Selection, Subject
-from shardwright_app.window.state.wording import counted, headline
+from shardwright_app.phrases import counted
+from shardwright_app.window.state.wording import headline
 
 
 class Section(NamedTuple):

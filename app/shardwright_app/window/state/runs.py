@@ -19,7 +19,7 @@ from shardwright.planning.calibration import calibrate
 from shardwright.spec.calibration import Calibration
 from shardwright.spec.constants import Constants
 from shardwright.spec.overrides import with_overrides
-from shardwright_app.window.state.wording import counted
+from shardwright_app.phrases import counted
 
 # The first row is the heading.
 Cells: TypeAlias = tuple[tuple[str, ...], ...]

@@ -86,7 +86,7 @@ class Session(Known):
 
     def use_model(self, value: Any) -> None:
         now = self.document.now
-        with self._reporting():
+        with self.reporting():
             data = edits.with_model(now.data, value, now.origin.parent, self.job)
             self._change(data, now.picked and "plan" in data)
 
@@ -191,19 +191,20 @@ class Session(Known):
     def report(self, error: BaseException) -> None:
         self.tell(notice_of(error))
 
-    def _edit(self, changes: Mapping[str, Any], run: str | None) -> None:
-        now, of_plan = self.document.now, any(key.startswith("plan.") for key in changes)
-        shown = (self.subject.job, self.plan) if self.subject and self.plan else None
-        with self._reporting():
-            data = edits.with_keys(now, changes, run is not None, shown)
-            self._change(data, now.picked and not of_plan and "plan" in data, run)
-
     @contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def reporting(self) -> Iterator[None]:
+        """Bad input becomes a notice."""
         try:
             yield
         except InputError as error:
             self.report(error)
+
+    def _edit(self, changes: Mapping[str, Any], run: str | None) -> None:
+        now, of_plan = self.document.now, any(key.startswith("plan.") for key in changes)
+        shown = (self.subject.job, self.plan) if self.subject and self.plan else None
+        with self.reporting():
+            data = edits.with_keys(now, changes, run is not None, shown)
+            self._change(data, now.picked and not of_plan and "plan" in data, run)
 
     def _change(self, data: Document, picked: bool, run: str | None = None) -> None:
         if self.document.change(replace(self.document.now, data=data, picked=picked), run):

@@ -4,12 +4,10 @@ from shardwright.core.units import format_count, format_time
 from shardwright.cost.estimate import Estimate
 from shardwright.planning.shard import Sharded
 from shardwright.spec.job import Job
+from shardwright_app.phrases import counted
 from shardwright_app.window.state.importing import still_missing
+from shardwright_app.window.state.inquiry import STOPPED
 from shardwright_app.window.state.session import Session
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def parameter_count(session: Session) -> str:
@@ -104,7 +102,7 @@ def obstacle(session: Session) -> str:
     ranking = None if session.ranking_stale else session.ranking
     if ranking and not ranking.priced and not session.has_own_plan:
         return "No candidate passes the framework's rules; the Refused tab says why."
-    return "" if session.activity else "Stopped. Plan > Search again (F5) continues."
+    return "" if session.activity else STOPPED
 
 
 def shortfall(session: Session) -> str:

@@ -11,7 +11,7 @@ from shardwright.planning.reshard import reshard
 from shardwright.spec.job import Job
 from shardwright_app.figures.reshard import ReshardView
 from shardwright_app.figures.subject import Reshard, Selection
-from shardwright_app.window.state.wording import counted
+from shardwright_app.phrases import counted
 from shardwright_app.window.tools.tool import Tool
 from shardwright_app.window.widgets.canvas import Canvas
 from shardwright_app.window.widgets.common import button, dim, label, tooltip

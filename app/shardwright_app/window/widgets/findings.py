@@ -5,17 +5,16 @@ from functools import partial
 from textwrap import fill
 from typing import Any
 
-from PySide6.QtWidgets import QBoxLayout, QFrame, QScrollArea, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QBoxLayout, QVBoxLayout, QWidget
 
 from shardwright.planning.check import Finding
 from shardwright_app.window.state.session import Session
+from shardwright_app.window.widgets.cards import CardList
 from shardwright_app.window.widgets.common import (
     button,
     colour,
-    discard,
     label,
     severity_ink,
-    theme,
     tooltip,
 )
 
@@ -45,32 +44,12 @@ class FindingCard(QWidget):
         layout.addLayout(fixes)
 
 
-class Findings(QScrollArea):
+class Findings(CardList[Finding, FindingCard]):
     def __init__(self, fix: Callable[[Mapping[str, Any]], None]) -> None:
-        super().__init__()
-        self._fix = fix
-        self._shown: tuple[Finding, ...] = ()
-        self._theme = theme()
-        self.cards: list[FindingCard] = []
-        self._remark = label(wraps=True)
-        page = QWidget()
-        self._layout = QVBoxLayout(page)
-        self._layout.addWidget(self._remark)
-        self._layout.addStretch()
-        self.setWidget(page)
-        self.setWidgetResizable(True)
-        self.setFrameShape(QFrame.Shape.NoFrame)
+        super().__init__("Findings", partial(FindingCard, apply=fix))
 
     def display(self, session: Session) -> None:
         name = session.job.framework.name if session.job else ""
         accepted = f"{name} accepts this plan, with no warning."
-        self._remark.setText(accepted if session.checked else "No plan has been checked.")
-        self._remark.setVisible(not session.findings)
-        if session.findings == self._shown and theme() is self._theme:
-            return
-        for card in self.cards:
-            discard(card)
-        self._shown, self._theme = session.findings, theme()
-        self.cards = [FindingCard(finding, self._fix) for finding in self._shown]
-        for place, card in enumerate(self.cards):
-            self._layout.insertWidget(place, card)
+        lead = accepted if session.checked else "No plan has been checked."
+        self.fill("" if session.findings else lead, session.findings)

@@ -4,18 +4,17 @@ from functools import partial
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QFontDatabase
-from PySide6.QtWidgets import QFrame, QHBoxLayout, QScrollArea, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QVBoxLayout
 
 from shardwright_app.window.state import wording
 from shardwright_app.window.state.advice import Adviser, Suggestion, Suggestions
 from shardwright_app.window.state.session import Session
+from shardwright_app.window.widgets.cards import CardList
 from shardwright_app.window.widgets.common import (
     button,
     colour,
-    discard,
     label,
     severity_ink,
-    theme,
     tooltip,
 )
 
@@ -53,35 +52,15 @@ class SuggestionCard(QFrame):
         layout.addWidget(self.diff, 5)
 
 
-class Improvements(QScrollArea):
+class Improvements(CardList[Suggestion, SuggestionCard]):
     def __init__(self, session: Session) -> None:
-        super().__init__()
+        super().__init__("Improve", partial(SuggestionCard, session=session))
         self.adviser = Adviser(session)
-        self.cards: list[SuggestionCard] = []
-        self.lead = label(wraps=True)
-        self._shown: tuple[object, object] = (None, None)
-        page = QWidget()
-        self._layout = QVBoxLayout(page)
-        self._layout.setContentsMargins(8, 4, 8, 4)
-        self._layout.setSpacing(4)
-        self._layout.addWidget(self.lead)
-        self._layout.addStretch()
-        self.setWidget(page)
-        self.setWidgetResizable(True)
-        self.setFrameShape(QFrame.Shape.NoFrame)
-        self.setAccessibleName("Improve")
 
     def display(self, session: Session, in_front: bool) -> None:
         self.adviser.follow(in_front)
         inquiry = self.adviser.inquiry
         found: Suggestions | None = inquiry.answer
         obstacle = inquiry.problem or ("" if inquiry.activity else wording.obstacle(session))
-        self.lead.setText(found.lead if found else obstacle or "Looking for small changes…")
-        if found is self._shown[0] and theme() is self._shown[1]:
-            return
-        for card in self.cards:
-            discard(card)
-        self._shown = (found, theme())
-        self.cards = [SuggestionCard(each, session) for each in (found.listed if found else ())]
-        for place, card in enumerate(self.cards, 1):
-            self._layout.insertWidget(place, card)
+        lead = found.lead if found else obstacle or "Looking for small changes…"
+        self.fill(lead, found.listed if found else ())

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QFrame, QSplitter, QTextBrowser, QVBoxLayout, QWid
 
 from shardwright.planning.explain import EdgeExplanation
 from shardwright_app.figures.catalog import DETAILS
+from shardwright_app.phrases import spaced
 from shardwright_app.window.state import reasons
 from shardwright_app.window.state.asides import Explainer
 from shardwright_app.window.state.reasons import Section
@@ -101,7 +102,7 @@ def _html(section: Section) -> str:
     style = "margin-top:0; margin-bottom:4px; white-space:pre-wrap"
     body = "".join(f"<p style='{style}'>{_marked(line)}</p>" for line in section.lines if line)
     cells = "".join(
-        f"<tr><td>{escape(name.replace('_', ' '))}</td><td align='right'>{escape(value)}</td></tr>"
+        f"<tr><td>{escape(spaced(name))}</td><td align='right'>{escape(value)}</td></tr>"
         for name, value in section.figures.items()
     )
     body += f"<table width='100%' cellspacing='1'>{cells}</table>" if cells else ""

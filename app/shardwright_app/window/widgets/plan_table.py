@@ -1,9 +1,9 @@
 """The ranked plans as rows and columns."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QRectF, Qt
+from PySide6.QtCore import QAbstractTableModel, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter
 from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem
 
@@ -11,10 +11,8 @@ from shardwright.cost.estimate import Estimate
 from shardwright.planning.search import Ranking
 from shardwright.spec.plan import Plan, PlanSection
 from shardwright_app.window.widgets.common import theme, tooltip
+from shardwright_app.window.widgets.tables import ROOT, Index
 
-Index: TypeAlias = QModelIndex | QPersistentModelIndex
-
-ROOT = QModelIndex()
 _ESTIMATE = Qt.ItemDataRole.UserRole
 _DEGREES = ("tp", "pp", "vpp", "cp", "dp", "ep", "etp", "micro_batch", "zero")
 # Shown even where every plan has 1.

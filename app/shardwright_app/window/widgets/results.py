@@ -18,6 +18,7 @@ from PySide6.QtWidgets import (
 )
 
 from shardwright.planning.search import Ranking
+from shardwright_app.phrases import counted
 from shardwright_app.window.state import wording
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.widgets.common import button, dim, label, tooltip
@@ -104,7 +105,7 @@ class Plans(QStackedWidget):
             self._larger = {"cluster.nodes": sized.nodes}
             if per_node != session.job.cluster.devices_per_node:
                 self._larger["cluster.devices_per_node"] = per_node
-            self.grow.setText(f"Use {wording.counted(sized.nodes, 'node')} of {per_node} devices")
+            self.grow.setText(f"Use {counted(sized.nodes, 'node')} of {per_node} devices")
 
     def _highlight(self, session: Session) -> None:
         if session.subject_stale and not session.checked:

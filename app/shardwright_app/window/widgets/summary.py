@@ -4,6 +4,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QCheckBox, QGridLayout, QHBoxLayout, QSizePolicy, QVBoxLayout, QWidget
 
+from shardwright_app.phrases import counted
 from shardwright_app.window.state import wording
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.widgets.common import button, colour, dim, label, theme, tooltip
@@ -113,5 +114,5 @@ class Summary(QWidget):
         working = session.activity is not None
         self.gain.setText(wording.gain(sharded, session.subject.job, working))
         self.gain.setToolTip(tooltip("\n".join(sharded.notes)))
-        self.caveats.setText(wording.counted(len(estimate.caveats), "caveat"))
+        self.caveats.setText(counted(len(estimate.caveats), "caveat"))
         self.caveats.setToolTip(tooltip("\n".join(estimate.caveats)))

@@ -1,14 +1,17 @@
 """Any table or list as text."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QAbstractItemView, QApplication, QListView, QTableView
 
 from shardwright_app.window.widgets.common import tooltip
-from shardwright_app.window.widgets.plan_table import ROOT, Index
+
+Index: TypeAlias = QModelIndex | QPersistentModelIndex
+
+ROOT = QModelIndex()
 
 
 def as_text(view: QAbstractItemView) -> str:
