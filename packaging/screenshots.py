@@ -118,6 +118,9 @@ def survey(folder: Path, job: str) -> None:
                 save(bench, folder / f"{stem}-{kind}-{detail}.png")
             bench.improve()
             save(bench, folder / f"{stem}-improve.png")
+            for name in ("findings", "refused"):
+                bench.results.setCurrentWidget(getattr(bench.results, name))
+                save(bench, folder / f"{stem}-{name}.png")
             bench.results.setCurrentIndex(0)
             for tool in (
                 (Exporter, Importer, Resharder, GraphEditor, Runs) if size == SIZES[0] else ()

@@ -51,3 +51,11 @@ def test_an_invalid_plan_is_repaired_and_a_mistake_clears_the_tab(user):
     user.type("cluster.nodes", "0")
     assert not panel.cards
     assert "cluster.nodes" in panel.lead.text()
+
+
+def test_changes_say_that_they_are_priced_before_the_ilp(start):
+    user = start("own-graph")
+    user.command("Improve")
+    user.settle()
+    assert user.session.answer.departure_count
+    assert "before the ILP" in user.results.improvements.lead.text()

@@ -118,7 +118,7 @@ class CompareView(View):
         theme, size = self.theme, TEXT if box.width >= 290 else 9.5
         ink, column = theme.muted if row.title else theme.text, min(0.2 * box.width, 72)
         judged = theme.verdicts["fits" if row.merit > 0 else "fails"] if row.merit else theme.muted
-        end = box.right - 0.9 * column
+        end = box.right - max(0.9 * column, size * advance("+100%") + 9)
         if size * max(advance(row.first), advance(row.second)) > column - 4:
             # Too long for their columns, as names and lists are.
             taken = sheet.text(box.x, y, (Run(row.name, ink),), size, room=box.width / 2)

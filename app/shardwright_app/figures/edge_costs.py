@@ -158,7 +158,7 @@ class EdgeCostsView(View):
             sheet.text(x, y, layout_line(text, theme), _SMALL)
         if self._key_width(costs):
             sheet.text(grid.right + 16, grid.y - 8, (Run("columns", theme.muted),), _SMALL)
-        widest = width_of((Run(str(len(costs.wanted)), ""),), _SMALL) + 4
+        widest = width_of((Run(str(len(costs.wanted)), ""),), _SMALL) + 10
         for column in range(0, len(costs.wanted), int(np.ceil(widest / first.width))):
             x = first.centre[0] + column * first.width
             sheet.text(x, grid.y - 8, (Run(str(column + 1), theme.muted),), _SMALL, align=0.5)

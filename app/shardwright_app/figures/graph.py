@@ -132,6 +132,9 @@ class GraphView(View):
             x, y = 10.0, window.bottom + 1 + (number + 0.5) * _LEGEND_ROW
             for entry in row:
                 x += sheet.text(x, y, entry, _LEGEND_SIZE, room=width - x) + _LEGEND_GAP
+        hint = (Run("zoom in for details", theme.muted),)
+        if self.camera.scale < cards.FULL_ZOOM and x + width_of(hint, _LEGEND_SIZE) < width - 10:
+            sheet.text(x, y, hint, _LEGEND_SIZE)
 
     def pick(self, x: float, y: float) -> Selection | None:
         if not self.camera.window.contains(x, y):
@@ -252,7 +255,4 @@ class GraphView(View):
                 used = 0.0
             rows[-1].append(entry)
             used += needed
-        hint = (Run("zoom in for details", self.theme.muted),)
-        if not self._still and used + width_of(hint, _LEGEND_SIZE) < width - 20:
-            rows[-1].append(hint)
         return rows

@@ -274,11 +274,11 @@ class PipelineView(View):
         for name, colour in (keys | {"sync and optimizer": theme.series[-1]}).items():
             key += (Run("■ ", colour), Run(f"{name}   ", theme.muted))
         key += (Run("□ idle   ", theme.muted),)
-        hint = (
-            "stacked by share of time; zoom in for passes"
-            if merged
-            else "paler: every other chunk" * (plan.vpp > 1)
+        hint = "numbers, where they fit, are micro-batches" + "; paler: every other chunk" * (
+            plan.vpp > 1
         )
+        if merged:
+            hint = "stacked by share of time; zoom in for passes"
         if width_of((*key, Run(hint, "")), 10) < width - 24:
             key += (Run(hint, theme.muted),)
         sheet.text(12, _TOP - 12, key, 10, room=width - 24)

@@ -57,7 +57,9 @@ class PlansView(View):
             across = Scale(across.title, 0, 1.04 * most_gib)
         title = "time of a step" if found.one_batch else f"time for {self._batch:,} sequences"
         low_s, high_s = min(times_s[0], own.step_s), max(times_s[1], own.step_s)
-        self._scales = across, Scale(title, low_s / 1.12, high_s * 1.08, format_time, log=True)
+        # Room for a mark at either end, and above for the labels of the limits.
+        spare = max((high_s / low_s) ** 0.08, 1.1)
+        self._scales = across, Scale(title, low_s / spare, high_s * spare, format_time, log=True)
         self.camera.moved &= before == self._scales
 
     def arrange(self, subject: Subject) -> None:
@@ -90,7 +92,7 @@ class PlansView(View):
         key: Line = (
             *(Run("◆", theme.text), Run(" the plan shown    ", theme.muted)),
             *(Run("●", theme.verdicts["fits"]), Run(" Pareto front    ", theme.muted)),
-            *(Run("○", theme.text), Run(f" the best {len(ranking.plans)}    ", theme.muted)),
+            *(Run("○", theme.muted), Run(f" the best {len(ranking.plans)}    ", theme.muted)),
             *(Run("■", shades[0][2]), Run(" fits    ", theme.muted)),
             *(Run("■", shades[1][2]), Run(" does not    stronger where crowded", theme.muted)),
         )
@@ -190,11 +192,13 @@ class PlansView(View):
             sheet.line(stairs, green, weight=1.6, depth=Depth.SHAPES)
         for plan in found.ranking.plans:
             ring = Box(*self._place(chart, plan), 0, 0).grown(3.5)
-            sheet.box(ring, theme.background, theme.text, radius=3.5)
+            sheet.box(ring, theme.background, theme.muted, radius=3.5, weight=0.7)
         for place in places:
             sheet.dot(*place, 3, green)
         own = subject.sharded.estimate
         x, y = self._place(chart, own)
-        sheet.polygon([(x - 7, y), (x, y - 7), (x + 7, y), (x, y + 7)], theme.text, Depth.MARKS)
+        # With a rim of the ground, or it would be lost among its neighbours.
+        for r, ink, depth in ((11, theme.background, Depth.DETAILS), (7, theme.text, Depth.MARKS)):
+            sheet.polygon([(x - r, y), (x, y - r), (x + r, y), (x, y + r)], ink, depth)
         if self.selection and (box := self.outline(self.selection)):
             sheet.ring(box.grown(3), theme.selection, 10)

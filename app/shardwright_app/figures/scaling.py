@@ -130,7 +130,10 @@ class ScalingView(View):
                 sheet.text(columns[name], y, (Run(text, theme.text, own),), TEXT, align=1)
             words: Line = (Run(point.obstacle, theme.muted),)
             if point.best:
-                words = (*plan_words(point.best.plan, theme), Run("(this job)" * own, theme.text))
+                words = (
+                    *plan_words(point.best.plan, theme),
+                    Run("(this cluster)" * own, theme.text),
+                )
             x = left if point.best else 90
             sheet.text(x, y, words, TEXT, room=width - 14 - x)
             sheet.targets.append((row, Selection("size", index)))

@@ -39,4 +39,4 @@ def legend_entries(
         ramp = (Run("█", heat_colour(theme, step / 4)) for step in range(1, 5))
         entries.append((Run("0 ", theme.muted), *ramp, Run(f" {most}", theme.muted)))
     note = "Shapes and bytes received are per device, for one layer and one micro-batch"
-    return [*entries, (Run(note if still else "per device", theme.muted),)]
+    return [*entries, (Run(note if still else "sizes are per device", theme.muted),)]

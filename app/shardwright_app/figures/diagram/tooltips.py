@@ -1,5 +1,7 @@
 """Operators and edges as plain text."""
 
+from collections import Counter
+
 from shardwright.core.units import format_bytes, format_time
 from shardwright.model.graph import Kind
 from shardwright.planning.description import ShardedEdge, ShardedOperator
@@ -45,4 +47,4 @@ def _transfers(owner: ShardedOperator | ShardedEdge) -> list[str]:
             cost += f" per {transfer.when.replace('_', '-')}"
             name = f"{long_name(transfer.collective)} over {', '.join(transfer.axes)}"
             lines.append(f"{direction}: {name}, {'free' if transfer.collective.is_local else cost}")
-    return lines
+    return [line + f", {count} times" * (count > 1) for line, count in Counter(lines).items()]

@@ -63,4 +63,7 @@ class Improvements(CardList[Suggestion, SuggestionCard]):
         found: Suggestions | None = inquiry.answer
         obstacle = inquiry.problem or ("" if inquiry.activity else wording.obstacle(session))
         lead = found.lead if found else obstacle or "Looking for small changes…"
+        answer = session.answer
+        if found and answer and wording.headline(answer) is not answer.recipe_estimate:
+            lead = f"These figures are the recipe's, before the ILP. {lead}"
         self.fill(lead, found.listed if found else ())
