@@ -17,8 +17,7 @@ from shardwright.planning.explain import OperatorExplanation
 from shardwright_app.window.state.inquiry import Inquiry
 from shardwright_app.window.state.reasons import alternative_text
 from shardwright_app.window.widgets.common import button, label, tooltip
-from shardwright_app.window.widgets.plan_table import Index
-from shardwright_app.window.widgets.tables import copies
+from shardwright_app.window.widgets.tables import Index, copies
 
 _ABOUT = (
     "What each strategy adds to the step and to the fullest device.\n"
