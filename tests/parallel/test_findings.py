@@ -189,3 +189,11 @@ def test_three_of_the_context_rules_are_hyperparallel_s_alone():
     job = HYPER | {"cluster.memory_gib": 0.01, "cluster.nodes": 4}
     assert own <= found(job, tp=2, cp=16, sp=True).keys()
     assert not own & found(job | {"training.framework": "megatron"}, tp=2, cp=16, sp=True).keys()
+
+
+@pytest.mark.parametrize(("precision", "offered"), [("bf16", True), ("fp32", False)])
+def test_flash_attention_is_no_fix_in_fp32(precision, offered):
+    job = {"training.framework": "mindformers", "training.flash": False}
+    fixes = found(job | {"training.precision": precision}, cp=2)["cp.flash"].fixes
+    assert fixes
+    assert any("training.flash" in fix.changes for fix in fixes) == offered

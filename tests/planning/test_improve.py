@@ -195,3 +195,10 @@ def test_the_command_says_no_where_nothing_helps(run, capsys, tmp_path):
     assert main(["improve", str(path), "--keep", "tp,pp"]) == 0
     printed = capsys.readouterr().out
     assert "Stage 0 needs" in printed and "- --micro-batch-size 8" in printed
+
+
+@pytest.mark.parametrize(("precision", "offered"), [("bf16", True), ("fp32", False)])
+def test_flash_attention_is_offered_only_where_a_kernel_takes_the_precision(precision, offered):
+    unfused = {"training.flash": False, "training.precision": precision, "model.layers": 8}
+    found = shardwright.improve(job(unfused | {"plan": {"tp": 8, "sp": True}}), top=20)
+    assert any("flash" in change["kinds"] for change in found["changes"]) == offered

@@ -153,7 +153,7 @@ def _values(job: Job, plan: Plan, key: str) -> Iterable[Any]:
         "lora": [None],
         "precision": ("bf16", "fp16"),
         "overlap": [True],
-        "flash": [True],
+        "flash": [True] * (training.precision != "fp32"),  # No flash kernel takes fp32.
         "accumulates": [True],
         "offload": [False],
         "mtp_layers": [0],
