@@ -95,3 +95,17 @@ def test_one_log_moves_the_estimate_toward_its_run(tmp_path, capsys, monkeypatch
     before = run("estimate job.yaml")["step_s"]
     after = run("estimate job.yaml --set calibration=fit.yaml")["step_s"]
     assert abs(after - 5.2) < abs(before - 5.2) / 2
+
+
+def test_mindformers_step_times_belong_to_the_job_that_is_given(tmp_path):
+    # The first step compiles the graph, and a later one saved a checkpoint.
+    log = "".join(
+        f"2026-01-05 10:00:00,000 - mindformers[callback.py:319] - INFO - {{ Epoch:[  1/  1], "
+        f"step:[{n:5d}/  100], loss: 9.100, per_step_time: {ms}ms, lr: 1e-05\n"
+        for n, ms in enumerate([95000, 2400, 2500, 7000], start=1)
+    )
+    job = import_launch(FOLDER / "mindformers-offset.yaml", {"cluster.device": "ascend-910b"}).job
+    (row,) = runs_from_log(saved(tmp_path, log), Base(job, tmp_path, {}))
+    assert measured(row) == {"step_s": 2.5, "status": "ok"}
+    with pytest.raises(InputError, match="does not say what ran"):
+        runs_from_log(tmp_path / "log")
