@@ -197,3 +197,10 @@ def test_flash_attention_is_no_fix_in_fp32(precision, offered):
     fixes = found(job | {"training.precision": precision}, cp=2)["cp.flash"].fixes
     assert fixes
     assert any("training.flash" in fix.changes for fix in fixes) == offered
+
+
+def test_etp_without_experts_is_valid_and_warned_of():
+    (finding,) = checked_of(etp=2).findings
+    assert (finding.rule, finding.severity) == ("etp.no_effect", "warning")
+    assert finding.fixes[0].changes == {"plan.etp": 1}
+    assert "etp.no_effect" not in found(tp=2) | found({"model": "mixtral-8x7b"}, etp=2)

@@ -175,4 +175,12 @@ RULES = (
         "warning",
         after=("devices",),
     ),
+    Rule(
+        "etp.no_effect",
+        lambda c, p: not c.size("experts") and p.etp > 1,
+        "etp {etp} splits each expert, and the model has none, so it changes nothing",
+        ("etp",),
+        "warning",
+        after=("etp.offered", "ep.devices"),
+    ),
 )
