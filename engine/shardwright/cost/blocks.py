@@ -10,11 +10,11 @@ from shardwright.core.progress import Progress
 from shardwright.cost.edges import crossing, edge_parts
 from shardwright.cost.operators import price_operator
 from shardwright.cost.parts import Part, Parts
-from shardwright.cost.recipe import DOORS, recipe
+from shardwright.cost.recipe import recipe
 from shardwright.cost.setting import Setting
 from shardwright.cost.strategies import Sharding
 from shardwright.model.decoder import graph_of
-from shardwright.model.graph import Graph, View
+from shardwright.model.graph import DOORS, Graph, View
 from shardwright.parallel.grid import structure
 from shardwright.parallel.plans import COLUMNS, Plans, grouped
 from shardwright.spec.job import Job

@@ -6,12 +6,12 @@ from dataclasses import replace
 from itertools import combinations, groupby, product
 from math import prod
 
-from shardwright.cost.recipe import DOORS, leaders, parameter_as_used
+from shardwright.cost.recipe import leaders, parameter_as_used
 from shardwright.cost.setting import Setting
 from shardwright.cost.steering import Steering
 from shardwright.cost.strategies import Strategy, input_port, with_kv_heads
 from shardwright.mesh.layout import Axes, divides, whole_axis
-from shardwright.model.graph import Kind, Operator, View
+from shardwright.model.graph import DOORS, Kind, Operator, View
 
 # The layouts of a tensor grow about sixfold with each axis that may move.
 MAX_FREE_AXES = 3

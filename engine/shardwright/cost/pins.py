@@ -10,7 +10,7 @@ from shardwright.cost.setting import Setting
 from shardwright.cost.strategies import Strategy, input_port, output_port, with_kv_heads
 from shardwright.mesh.layout import Axes, Layout, LayoutError, divides, whole_names
 from shardwright.mesh.spellings import read_layout
-from shardwright.model.graph import Kind, Operator, Tensor
+from shardwright.model.graph import DOORS, Kind, Operator, Tensor
 
 # Semicolons part layouts, and so do commas outside brackets.
 _BETWEEN = re.compile(r";|,(?![^(\[]*[)\]])(?=\s*(?:[A-Za-z_]|\[))")
@@ -109,7 +109,7 @@ def _candidates(
     """The layouts fix some dims. Each other axis may take any of the rest."""
     mesh, sizes = setting.grid.shape, setting.first_sizes
     fixed = {dim: axes for layout in layouts for dim, axes in layout.by_dim.items()}
-    if operator.kind in (Kind.DISPATCH, Kind.COMBINE):  # The experts' side is the plan's.
+    if operator.kind in DOORS:  # The experts' side is the plan's.
         kept = {dim: near.axes(dim) for dim in ("experts", "slots")}
         yield Strategy.of(dict(near.splits) | fixed | kept)
         return
@@ -160,7 +160,7 @@ def _why_not(operator: Operator, layouts: list[Layout]) -> str:
     split = [dim for layout in layouts for dim, axes in layout.by_dim.items() if axes]
     if whole := [dim for dim in split if dim in operator.whole]:
         return f"{operator.function} needs {whole[0]} whole on each device"
-    if operator.kind in (Kind.DISPATCH, Kind.COMBINE):
+    if operator.kind in DOORS:
         return "where experts and their tokens lie is set by the plan or the rules"
     if layouts[0].partial:
         return "a partial sum comes only from evenly splitting a dim that is summed over"

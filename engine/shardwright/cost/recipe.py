@@ -10,14 +10,13 @@ from shardwright.cost.pins import strategies_with
 from shardwright.cost.setting import Setting
 from shardwright.cost.strategies import Strategy, input_port, output_port, with_kv_heads
 from shardwright.mesh.layout import Axes, Layout, divides
-from shardwright.model.graph import Graph, Kind, Operator
+from shardwright.model.graph import DOORS, Graph, Kind, Operator
 
 # In order of priority: an axis goes to the first of an operator's dims that asks for it.
 Table: TypeAlias = Sequence[tuple[str, Axes]]
 # An operator's name, the layout typed for it, and the job's field that holds it.
 Typed: TypeAlias = Iterable[tuple[str, str, str]]
 
-DOORS = (Kind.DISPATCH, Kind.COMBINE)
 _SCAN_HEADS = ("linear_heads", "mamba_groups")
 _TENSOR_DIMS = ("heads", "ffn", "shared_ffn", "vocab", *_SCAN_HEADS)
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from shardwright.core.errors import InputError, suggestion
 from shardwright.cost.pins import strategies_with
-from shardwright.cost.recipe import DOORS, by_operator, recipe, replicated
+from shardwright.cost.recipe import by_operator, recipe, replicated
 from shardwright.cost.setting import Setting
 from shardwright.cost.strategies import Sharding, Strategy
-from shardwright.model.graph import Kind, Operator
+from shardwright.model.graph import DOORS, Kind, Operator
 
 Admits = Callable[[Operator, Strategy], bool]
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple, Self, TypeAlias
 
 from shardwright.mesh.layout import Axes, Layout
-from shardwright.model.graph import Kind, Operator, Tensor
+from shardwright.model.graph import DOORS, Kind, Operator, Tensor
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,6 @@ class Port(NamedTuple):
     gradient: Layout
 
 
-# These move tokens between the two views, whose axes say nothing about each other's tensors.
-_DOORS = (Kind.DISPATCH, Kind.COMBINE)
-
-
 def _layout(tensor: Tensor, strategy: Strategy) -> Layout:
     return Layout.of(tensor.dims, dict(strategy.splits))
 
@@ -54,7 +50,7 @@ def _layout(tensor: Tensor, strategy: Strategy) -> Layout:
 def _input_port(kind: Kind, tensor: Tensor, strategy: Strategy) -> Port:
     value = _layout(tensor, strategy)
     # Each device along an axis that splits the work but not this input adds to its gradient.
-    partial = frozenset() if kind in _DOORS else strategy.used - value.split_axes
+    partial = frozenset() if kind in DOORS else strategy.used - value.split_axes
     return Port(value, value.with_partial(partial | strategy.partial))
 
 

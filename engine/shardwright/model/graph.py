@@ -41,6 +41,10 @@ class Kind(StrEnum):
         return self not in (Kind.STREAM, Kind.INPUT, Kind.PARAMETER, Kind.FORK)
 
 
+# These move tokens between the two views, whose axes say nothing about each other's tensors.
+DOORS = (Kind.DISPATCH, Kind.COMBINE)
+
+
 @dataclass(frozen=True)
 class Tensor:
     producer: str

@@ -8,7 +8,7 @@ from string import ascii_letters
 from shardwright.cost.strategies import Sharding
 from shardwright.formats.export.specs import Specs, edge_name, indices_dims, indices_name
 from shardwright.formats.export.target import CannotExportError
-from shardwright.model.graph import STREAM, Graph, Kind, Operator
+from shardwright.model.graph import DOORS, STREAM, Graph, Kind, Operator
 
 _COLUMNS = 100
 _ARGUMENTS = ("on", "params", "data", "layer", "stream")
@@ -106,7 +106,7 @@ class BlockWriter:
                 "`shardwright shard --json` lists every layout."
             )
         crosses = len({x.view for x in (*operator.inputs, operator.output)}) > 1
-        door = operator.kind in (Kind.DISPATCH, Kind.COMBINE)
+        door = operator.kind in DOORS
         if crosses and not door and len(self._specs.meshes) > 1:
             raise CannotExportError(
                 f"{operator.name} has operands on both the main mesh and the experts'. "
