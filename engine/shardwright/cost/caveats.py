@@ -15,8 +15,7 @@ def caveats(job: Job, plan: Plan) -> tuple[str, ...]:
         ),
         "The calibration was fitted on another device or framework.": confidence.foreign(job),
         "Dispatch is taken to send a token once to each node that it visits, as DeepEP does.": (
-            plan.ep > 1
-            and (bool(model.group_top_k) or (job.overlap and job.framework.overlaps_experts))
+            plan.ep > 1 and (bool(model.group_top_k) or job.overlaps_experts)
         ),
         cluster.device.caveat or "": bool(cluster.device.caveat),
         f"Left out of time and memory: {', '.join(model.left_out)}.": bool(model.left_out),

@@ -1,15 +1,14 @@
 """Memory that plain PyTorch uses beside what an operator keeps: casts and short-lived tensors."""
 
 from shardwright.core.arrays import Numbers
-from shardwright.core.units import DTYPE_BYTES
+from shardwright.core.units import FP32_BYTES
 from shardwright.cost.parameters import accumulates_in_place, autocasts, stepwise
 from shardwright.cost.parts import Part, Parts
 from shardwright.cost.setting import Setting, Shards
 from shardwright.model.graph import Graph, Kind, Operator
 
-_FP32_BYTES = DTYPE_BYTES["fp32"]
 # The backward pass of an unfused RMS norm: its input and five temporaries, all in fp32.
-_NORM_BACKWARD_BYTES = 6 * _FP32_BYTES
+_NORM_BACKWARD_BYTES = 6 * FP32_BYTES
 # Live in a recomputed adapter: the frozen matmul's result, the branch's input and the residual,
 # and the scaled gradient that asked for them.
 _ADAPTER_OUTPUTS = 4
@@ -71,7 +70,7 @@ def norm_parts(setting: Setting, operator: Operator, shards: Shards) -> Parts:
     first = _source(setting.graph, operator).kind is Kind.STREAM
     # Under autocast, fp32 weights make an fp32 residual stream.
     wide = autocasts(setting) & (job.training.lora is None)
-    wider_bytes = wide * elements * (_FP32_BYTES - job.activation_bytes)
+    wider_bytes = wide * elements * (FP32_BYTES - job.activation_bytes)
     unfused = not operator.keeps
     return {
         Part.KEPT_BYTES: wider_bytes * (operator.inputs[1].dims == ("hidden",)),

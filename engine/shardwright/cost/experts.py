@@ -52,8 +52,8 @@ def _shares(job: Job, group: Group) -> tuple[Numbers, Numbers]:
     """The shares of the routed copies that cross the network, and the fast link."""
     domains, model = group.domains, job.model
     groups, allowed = model.expert_groups or 1, model.group_top_k or model.expert_groups or 1
-    if allowed == groups and not (job.overlap and job.framework.overlaps_experts):
-        return 1 - 1 / domains, (group.near - 1) / group.members
+    if allowed == groups and not job.overlaps_experts:
+        return group.even_shares
     # A token crosses once to each domain that it visits, and is passed on over the fast link.
     limit = np.minimum(allowed * np.maximum(domains / groups, 1), domains)
     visited = limit * (1 - (1 - 1 / limit) ** model.top_k)

@@ -7,7 +7,7 @@ import numpy as np
 
 from shardwright.core.arrays import Numbers
 from shardwright.core.collectives import Collective
-from shardwright.core.units import DTYPE_BYTES
+from shardwright.core.units import DTYPE_BYTES, FP32_BYTES
 from shardwright.cost import eager, stack
 from shardwright.cost.attention import attention, scan
 from shardwright.cost.experts import combine, dispatch
@@ -21,7 +21,6 @@ from shardwright.hardware.kernels import aligned
 from shardwright.model.counts import elements
 from shardwright.model.graph import Kind, Operator, Tensor
 
-_FP32_BYTES = 4
 _ID_BYTES = 8
 # However narrow, a row that is looked up costs a cache line.
 _LEAST_ROW_BYTES = 128
@@ -121,7 +120,7 @@ def _norm(setting: Setting, operator: Operator, shards: Shards) -> Priced:
     priced = _elementwise(setting, operator, shards)
     over = operator.inputs[1].dims
     rows = shards.elements(operator.output) / elements(over, shards.sizes)
-    _add(priced.parts, Part.KEPT_BYTES, rows * _FP32_BYTES)
+    _add(priced.parts, Part.KEPT_BYTES, rows * FP32_BYTES)
     for part, size_bytes in eager.norm_parts(setting, operator, shards).items():
         _add(priced.parts, part, size_bytes)
     if not operator.whole.issuperset(over):
@@ -139,7 +138,7 @@ def _sum_statistics(
     backward: int,
 ) -> None:
     """So many all-reduces of one number a row, among the devices that split `dims`."""
-    group, size_bytes = shards.along(*dims), rows * _FP32_BYTES
+    group, size_bytes = shards.along(*dims), rows * FP32_BYTES
     time_s = setting.network.time_s(Collective.ALL_REDUCE, group, size_bytes)
     received = Collective.ALL_REDUCE.received(group.members) * size_bytes
     priced.parts[Part.TENSOR_FORWARD_S] = forward * time_s
@@ -182,9 +181,9 @@ def _loss(setting: Setting, operator: Operator, shards: Shards) -> Priced:
     if job.fused_loss:
         kept, forward, scratch, moved = width, 0.0, 0.0, 2 * width
     elif job.framework.fused_kernels:
-        kept, forward, scratch, moved = _FP32_BYTES, 2.0, 2.0, 24.0
+        kept, forward, scratch, moved = FP32_BYTES, 2.0, 2.0, 24.0
     else:  # The logits and their fp32 copy; then the gradients on both sides of the log-softmax.
-        kept, forward, scratch, moved = _FP32_BYTES, 2.0 + _FP32_BYTES, 2.0 * _FP32_BYTES, 24.0
+        kept, forward, scratch, moved = FP32_BYTES, 2.0 + FP32_BYTES, 2.0 * FP32_BYTES, 24.0
     time_s = setting.kernels.stream_s(moved * logits, 3)
     priced = Priced(
         {

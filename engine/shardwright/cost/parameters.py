@@ -9,13 +9,12 @@ import numpy as np
 
 from shardwright.core.arrays import Numbers
 from shardwright.core.collectives import Collective
-from shardwright.core.units import DTYPE_BYTES
+from shardwright.core.units import DTYPE_BYTES, FP32_BYTES
 from shardwright.cost.parts import Direction, Part, Parts, Priced, Traffic
 from shardwright.cost.setting import Setting, Shards
 from shardwright.hardware.network import Group
 from shardwright.model.graph import Kind, Operator
 
-_FP32_BYTES = 4.0
 # A matmul in fp8 keeps its weight in both orientations.
 _FP8_COPY_BYTES = 2.0
 
@@ -53,11 +52,11 @@ def _widths(setting: Setting, operator: Operator) -> Widths:
         return Widths(base, min(base, used), 0.0, 0.0, 0.0)
     # zero 1 and 2 always work from a master copy, beside 16-bit weights.
     in_place = job.framework.fp32_weights & setting.plans.updates_in_place
-    wide = in_place | (used == _FP32_BYTES)
-    gradient = np.where(in_place, _FP32_BYTES, job.gradient_bytes)
-    copied = job.framework.copies_gradients & (gradient < _FP32_BYTES)
-    optimizer = job.training.optimizer_bytes + _FP32_BYTES * ~wide + _FP32_BYTES * copied
-    return Widths(np.where(wide, _FP32_BYTES, used), used, gradient, job.gradient_bytes, optimizer)
+    wide = in_place | (used == FP32_BYTES)
+    gradient = np.where(in_place, FP32_BYTES, job.gradient_bytes)
+    copied = job.framework.copies_gradients & (gradient < FP32_BYTES)
+    optimizer = job.training.optimizer_bytes + FP32_BYTES * ~wide + FP32_BYTES * copied
+    return Widths(np.where(wide, FP32_BYTES, used), used, gradient, job.gradient_bytes, optimizer)
 
 
 def parameter(setting: Setting, operator: Operator, shards: Shards) -> Priced:
@@ -137,7 +136,7 @@ def _state(setting: Setting, count: Numbers, width: Widths, sharing: Numbers) ->
     # FSDP2 has no master copy to offload, and moves the weights themselves.
     weights_leave = (zero == 3) & (offload and job.framework.torch_fsdp)
     # The host's optimizer works on fp32 weights and gradients.
-    trained_bytes = job.training.optimizer_bytes + 2 * _FP32_BYTES
+    trained_bytes = job.training.optimizer_bytes + 2 * FP32_BYTES
     host_width = trained_bytes if width.reduced else weights_leave * width.stored
     return {
         Part.PARAMETERS: held,

@@ -28,9 +28,7 @@ def transfer_share(job: Job, pipeline: Pipeline | Shape) -> float:
 
 def expert_share(job: Job, pipeline: Pipeline | Shape) -> Numbers:
     """The exposed share of the experts' traffic, which needs another micro-batch to hide behind."""
-    hides = (
-        job.overlap and job.framework.overlaps_experts and (pipeline.pp == 1 or pipeline.vpp > 1)
-    )
+    hides = job.overlaps_experts and (pipeline.pp == 1 or pipeline.vpp > 1)
     return job.constants.expert_exposed if hides else 1.0
 
 

@@ -21,6 +21,11 @@ class Group(NamedTuple):
     def domains(self) -> Numbers:
         return self.members / self.near
 
+    @property
+    def even_shares(self) -> tuple[Numbers, Numbers]:
+        """Of what is sent evenly to all members: what crosses the network, and the fast link."""
+        return 1 - 1 / self.domains, (self.near - 1) / self.members
+
 
 def near_members(size: Numbers, stride: Numbers, domain: Numbers) -> Numbers:
     """How many devices along an axis are sure to share a domain; the worst group sets the pace."""
@@ -45,7 +50,7 @@ class Network:
         if not cluster.p2p:
             rate = rate * self.constants.through_host_efficiency
         if cluster.device.link_topology == "mesh":
-            peers = max((cluster.link_domain or cluster.devices_per_node) - 1, 1)
+            peers = max(cluster.linked_devices - 1, 1)
             return rate * np.clip((near - 1) / peers, 1 / peers, 1)
         return rate
 
@@ -70,7 +75,7 @@ class Network:
             rate = np.where(crosses, self.adapter_bytes_per_s, self.link_bytes_per_s(2))
             byte_s = received / rate
         elif collective is Collective.ALL_TO_ALL:
-            byte_s = self.scatter_s(group, 1 - 1 / group.domains, (group.near - 1) / group.members)
+            byte_s = self.scatter_s(group, *group.even_shares)
             hops_s = hops_s * np.log2(group.members)
         else:
             byte_s = received / self.ring_bytes_per_s(group)

@@ -61,9 +61,7 @@ def of_run(owner: int, run: Run, estimate: Estimate) -> list[Residual]:
 def of_log(owner: int, collectives: CollectiveLog, job: Job) -> list[Residual]:
     cluster, ranks = job.cluster, collectives.ranks
     nodes = collectives.nodes or -(-ranks // cluster.devices_per_node)
-    domains = -(
-        -nodes * cluster.devices_per_node // (cluster.link_domain or cluster.devices_per_node)
-    )
+    domains = -(-nodes * cluster.devices_per_node // cluster.linked_devices)
     # Across domains a log measures the network, although the link may have held it back.
     unlimited = job.constants.model_copy(update={"link_speed": np.inf})
     network = Network(cluster, unlimited if domains > 1 else job.constants)

@@ -69,10 +69,14 @@ class Cluster(Section):
         return self.nodes * self.devices_per_node
 
     @property
+    def linked_devices(self) -> int:
+        """Those that the fast link joins, whether or not the job has them all."""
+        return self.link_domain or self.devices_per_node
+
+    @property
     def domain(self) -> int:
         """Consecutive ranks on one fast link. A job fills whole domains, as 64 of a rack's 72."""
-        limit = self.link_domain or self.devices_per_node
-        return max(size for size in divisors(self.devices) if size <= limit)
+        return max(size for size in divisors(self.devices) if size <= self.linked_devices)
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:

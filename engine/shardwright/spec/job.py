@@ -48,6 +48,10 @@ class Job:
         return self.framework.overlap if chosen is None else chosen
 
     @property
+    def overlaps_experts(self) -> bool:
+        return self.overlap and self.framework.overlaps_experts
+
+    @property
     def fused_loss(self) -> bool:
         chosen = self.training.fused_loss
         return self.framework.fused_loss if chosen is None else chosen
