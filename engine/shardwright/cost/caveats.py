@@ -25,7 +25,7 @@ def caveats(job: Job, plan: Plan) -> tuple[str, ...]:
         ),
         "Selective recompute repeats attention alone, which saves nothing under flash attention; "
         "choosing other operators is not modelled.": (
-            plan.recompute == "selective" and training.flash and not job.framework.selects_operators
+            plan.recompute == "selective" and not job.selective_saves
         ),
         "Forward only: a block's tensors count as all live at once, and there is no KV cache.": (
             job.sharding.forward_only

@@ -6,7 +6,7 @@ from typing import Any
 
 from shardwright.parallel.stages import default_stage_layers
 from shardwright.spec.job import Job
-from shardwright.spec.plan import Dimension, Plan, PlanSection
+from shardwright.spec.plan import Dimension, Plan, PlanSection, default_schedule
 
 
 def complete(job: Job, section: PlanSection) -> Plan:
@@ -46,7 +46,7 @@ def outline(job: Job, section: PlanSection) -> Plan:
             else reshards
         ),
         recompute=section.recompute,
-        schedule=section.schedule or ("interleaved" if section.vpp > 1 else "1f1b"),
+        schedule=section.schedule or default_schedule(section.vpp),
         stage_layers=section.stage_layers or (),
         stage_recompute=section.stage_recompute,
         order=full_order(job, section.order),

@@ -36,7 +36,7 @@ def _balanced(job: Job, plan: Plan, fixed: SearchSection) -> Move:
 def _recompute(job: Job, plan: Plan) -> Iterator[Move]:
     framework = job.framework
     for mode in framework.recompute:
-        if mode == "selective" and job.training.flash and not framework.selects_operators:
+        if mode == "selective" and not job.selective_saves:
             continue
         move: Move = {"recompute": mode, "stage_recompute": None}
         yield move

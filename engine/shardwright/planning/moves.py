@@ -10,7 +10,7 @@ from shardwright.parallel.stages import default_stage_layers
 from shardwright.spec import presets
 from shardwright.spec.framework import framework_named
 from shardwright.spec.job import Job
-from shardwright.spec.plan import Plan, PlanSection, takes_chunks
+from shardwright.spec.plan import Plan, PlanSection, default_schedule, takes_chunks
 
 # By bare key, as rules name them.
 Move: TypeAlias = dict[str, Any]
@@ -56,7 +56,7 @@ def with_dependants(job: Job, section: PlanSection, plan: Plan, move: Move) -> M
     if "pp" in move and pp == 1 and vpp > 1:
         following["vpp"] = vpp = 1
     if section.schedule and vpp != plan.vpp and not takes_chunks(plan.schedule, vpp):
-        following["schedule"] = "interleaved" if vpp > 1 else "1f1b"
+        following["schedule"] = default_schedule(vpp)
     for key in ("stage_layers", "stage_recompute"):
         per_chunk = getattr(section, key)
         if per_chunk and (pp, vpp) != (plan.pp, plan.vpp) and len(per_chunk) != pp * vpp:

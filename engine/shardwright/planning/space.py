@@ -309,10 +309,8 @@ def _variants(job: Job) -> tuple[Variant, ...]:
     else:
         most = max(MAX_VPP, len(search.stage_layers or ()))
         chunks = tuple(range(1, min(most, MAX_CHUNKS_PER_STAGE) + 1))
-    # Flash attention keeps no scores, so recomputing attention alone would only cost time.
-    selects = framework.selects_operators or not job.training.flash
     recomputes = search.recompute or tuple(
-        mode for mode in framework.recompute if mode != "selective" or selects
+        mode for mode in framework.recompute if mode != "selective" or job.selective_saves
     )
     pairs = [(v, s) for v, s in product(chunks, schedules) if takes_chunks(s, v)]
     pairs = pairs or [(vpp, schedules[0]) for vpp in chunks[:1]]  # For a rule to refuse.

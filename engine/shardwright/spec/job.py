@@ -52,6 +52,11 @@ class Job:
         return self.overlap and self.framework.overlaps_experts
 
     @property
+    def selective_saves(self) -> bool:
+        """Flash attention keeps no scores, so recomputing attention alone would only cost time."""
+        return self.framework.selects_operators or not self.training.flash
+
+    @property
     def fused_loss(self) -> bool:
         chosen = self.training.fused_loss
         return self.framework.fused_loss if chosen is None else chosen

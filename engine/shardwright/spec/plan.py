@@ -34,6 +34,10 @@ def takes_chunks(schedule: Schedule, vpp: Any) -> Any:
     return (fewest <= vpp) & (vpp <= most)
 
 
+def default_schedule(vpp: int) -> Schedule:
+    return "interleaved" if vpp > 1 else "1f1b"
+
+
 # The keys that still mean something beside a hand-made mesh.
 WITH_MESH = ("micro_batch", "zero", "reshard_after_forward", "recompute")
 
