@@ -15,7 +15,7 @@ from shardwright.cost.parts import Part
 from shardwright.cost.pipeline import Pipeline, Shape, pipeline_of
 from shardwright.cost.recipe import recipe
 from shardwright.cost.setting import Setting
-from shardwright.cost.step import step_parts_s
+from shardwright.cost.step import Step
 from shardwright.cost.strategies import Sharding
 from shardwright.hardware.kernels import peak_flops_per_s
 from shardwright.model.counts import sequence_flops
@@ -85,7 +85,7 @@ def estimate(job: Job, plan: Plan, sharding: Sharding | None = None) -> Estimate
 def from_parts(job: Job, plan: Plan, parts: Floats) -> Estimate:
     """`parts` is [part, block, 1]."""
     training, plans, pipeline = job.training, Plans.of(plan), plan_pipeline(job, plan)
-    time_s = {name: float(s[0]) for name, s in step_parts_s(job, plans, pipeline, parts).items()}
+    time_s = {name: float(s[0]) for name, s in Step(job, plans, pipeline, parts).parts_s().items()}
     step_s = sum(time_s.values())
     stages = _stages(job, plan, parts[:, :, 0])
     allocated_gib = max(stage.allocated_gib for stage in stages)
@@ -123,14 +123,14 @@ def _stages(job: Job, plan: Plan, parts: Floats) -> tuple[Stage, ...]:
     moments = plan_moments(job, plan)
     items = moments.items_bytes(parts)
     items["buffers"] += memory.workspace_bytes(job)
-    totals = np.sum(list(items.values()), axis=0)
+    total_bytes = np.sum(list(items.values()), axis=0)
     pipeline = plan_pipeline(job, plan)
     parameters = pipeline.on_stage @ parts[Part.PARAMETERS]
     layers = np.array(plan.stage_layers)[pipeline.shape.chunks].sum(axis=1).tolist()
     stages = []
     for stage in range(plan.pp):
-        peak = np.argmax(np.where(moments.stage == stage, totals, -1))
-        allocated_gib = float(totals[peak]) / GIB
+        peak = moments.peak(stage, total_bytes)
+        allocated_gib = float(total_bytes[peak]) / GIB
         stages.append(
             Stage(
                 layers=layers[stage],

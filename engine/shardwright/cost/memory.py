@@ -72,6 +72,10 @@ class Moments:
             items[item] += counts @ parts[part]
         return items
 
+    def peak(self, stage: int, total_bytes: Floats) -> int:
+        """The stage's fullest moment, given each moment's total."""
+        return int(np.argmax(np.where(self.stage == stage, total_bytes, -1)))
+
 
 @lru_cache(maxsize=1024)
 def moments_of(pipeline: Pipeline, order: Order, torch_fsdp: bool = False) -> Moments:

@@ -169,8 +169,3 @@ def paired_hidden_s(job: Job, blocks: BlockTimes) -> tuple[Floats, Floats]:
         hidden_s(forward["expert_traffic"], backward["backward"]),
         hidden_s(backward["expert_traffic"], forward["forward"]),
     )
-
-
-def step_parts_s(job: Job, plans: Plans, pipeline: Pipeline, parts: Floats) -> dict[str, Floats]:
-    """Per plan."""
-    return Step(job, plans, pipeline, parts).parts_s()

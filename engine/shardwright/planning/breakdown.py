@@ -103,7 +103,7 @@ def _time(
 ) -> tuple[int, tuple[TimePart, ...]]:
     """`amounts` is [part, owner], and `member` [owner, block]."""
     plan, pipeline = priced.plan, plan_pipeline(job, priced.plan)
-    repeats = pipeline.repeats.sum(axis=1) @ member.T
+    repeats = pipeline.on_stage @ member.T
     passes = plan.micro_batches * repeats
     # The estimate reports the forward pass of the stage that sets the pace, which identifies it.
     stage = int(
@@ -140,10 +140,10 @@ def _terms(
     job: Job, priced: Estimate, blocks: list[str], parts: Floats
 ) -> dict[tuple[int, str], tuple[MemoryTerm, ...]]:
     moments = plan_moments(job, priced.plan)
-    totals = np.sum(list(moments.items_bytes(parts).values()), axis=0)
+    total_bytes = np.sum(list(moments.items_bytes(parts).values()), axis=0)
     found: dict[tuple[int, str], list[MemoryTerm]] = {}
     for stage in range(priced.plan.pp):
-        peak = np.argmax(np.where(moments.stage == stage, totals, -1))
+        peak = moments.peak(stage, total_bytes)
         workspace = MemoryTerm("libraries", "workspace", 1, memory.workspace_bytes(job))
         found[stage, "buffers"] = [workspace]
         for item, part, counts in moments.terms:

@@ -126,10 +126,6 @@ class Trial:
         return Trial(job, section, self.move | move)
 
 
-def fixes_for(job: Job, section: PlanSection, rule: Rule) -> tuple[Fix, ...]:
-    return Trial(job, section).fixes(rule)
-
-
 def _distance(start: Trial, key: str, value: Any) -> float:
     if key == "ulysses":  # Hybrid keeps more of a refused Ulysses than any other algorithm does.
         return _HYBRID + abs(log(value / start.plans.head_ways[0])) / 10

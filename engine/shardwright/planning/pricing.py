@@ -135,4 +135,17 @@ def price(space: Space, valid: list[Mask], progress: Progress) -> Priced:
                 figures[:, at] = floors(job, shape, count, totals[variant.recompute][:, here])
                 placement[at], number_of[at], done = rows[here], number, at.stop
     found = Floors(*figures)
-    return Priced(space, placement, number_of, *found, np.zeros(total, dtype=bool), parts, column)
+    return Priced(
+        space,
+        placement,
+        number_of,
+        floor_s=found.step_s,
+        floor_load=found.load,
+        floor_gib=found.allocated_gib,
+        step_s=found.rough_step_s,
+        allocated_gib=found.rough_gib,
+        load=found.rough_load,
+        exact=np.zeros(total, dtype=bool),
+        parts=parts,
+        column=column,
+    )
