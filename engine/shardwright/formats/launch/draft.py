@@ -112,11 +112,13 @@ class Draft:
 
         self.put({"devices_per_node": per_node, "nodes": nodes}, "cluster")
 
+    def devices_per_replica(self) -> int:
+        return self.count("plan.tp") * self.count("plan.pp") * self.count("plan.cp")
+
     def dp(self) -> int:
         if self.is_given("plan.dp"):
             return self.count("plan.dp")
-        others = self.count("plan.tp") * self.count("plan.pp") * self.count("plan.cp")
-        return max(self.devices() // others, 1)
+        return max(self.devices() // self.devices_per_replica(), 1)
 
     def finish(self, kind: str) -> Imported:
         for key in _REQUIRED:

@@ -34,7 +34,7 @@ def read_mindformers(document: Document, draft: Draft) -> str:
     draft.put(_plan(options, draft), "plan")
 
     def devices() -> int:
-        others = draft.count("plan.tp") * draft.count("plan.pp") * draft.count("plan.cp")
+        others = draft.devices_per_replica()
         stated = options.count("data_parallel", default=1)
         return (draft.count("plan.dp") if draft.is_given("plan.dp") else stated) * others
 

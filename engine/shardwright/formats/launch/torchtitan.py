@@ -75,8 +75,7 @@ def _read(options: Options, draft: Draft) -> None:
             raise UnknownError(
                 "the shard degree is -1, so it is all that there are", "cluster.nodes"
             )
-        others = draft.count("plan.tp") * draft.count("plan.pp") * draft.count("plan.cp")
-        return stated * degree("data_parallel_replicate") * others
+        return stated * degree("data_parallel_replicate") * draft.devices_per_replica()
 
     def op() -> int:
         return max(draft.dp() // degree("data_parallel_replicate"), 1) * draft.count("plan.cp")

@@ -140,7 +140,7 @@ class _Expression:
         sign = before or self._accept("++", "--", *_ASSIGNING)
         old = 0
         if self.live and sign != "=":
-            text = self.state.scalar(name) if key is None else self.state.array(name).get(key)
+            text = self.state.value(name, key)
             if text is None and not sign:
                 self.state.unset.setdefault(name, self.state.where)
             old = _Expression(self.state, text or "", self.depth + 1).whole()

@@ -40,7 +40,7 @@ def assignment(state: State, word: str, items: list[str] | None, expands: bool =
         return _assign_array(state, name, items, bool(adds))
     key = None if index is None else words.subscript(state, name, index)
     text = words.joined(state, word[found.end() :]) if expands else word[found.end() :]
-    old = (state.scalar(name) if key is None else state.array(name).get(key)) if adds else None
+    old = state.value(name, key) if adds else None
     if name in state.scope.integers:
         return state.assign(name, calculate(state, f"{old or 0} + ({text or 0})"), key)
     return state.assign(name, (old or "") + text, key)

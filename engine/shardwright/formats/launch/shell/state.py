@@ -121,6 +121,10 @@ class State:
         self.spend(len(value) if isinstance(value, dict) else 0)
         return dict(value) if isinstance(value, dict) else {"0": value}
 
+    def value(self, name: str, key: str | None) -> str | None:
+        """Of a variable, or of one of its elements."""
+        return self.scalar(name) if key is None else self.array(name).get(key)
+
     def assign(self, name: str, text: str, key: str | None = None) -> None:
         scope = self.scope
         if key is None and not isinstance(scope.variables.get(name), dict):

@@ -231,5 +231,5 @@ def _values(state: State, name: str, index: str | None) -> list[str]:
     key = None if index is None else subscript(state, name, index)
     if mark := unknown_in(key or ""):
         return [mark]
-    value = state.scalar(name) if key is None else state.array(name).get(key)
+    value = state.value(name, key)
     return [] if value is None else [value]
