@@ -11,6 +11,8 @@ from shardwright.core.arrays import Ints
 from shardwright.parallel.stages import chunks_by_stage
 from shardwright.spec.plan import Schedule
 
+# These put off the weights' gradients, to fill waits with them.
+PUTS_OFF: tuple[Schedule, ...] = ("zero_bubble", "dualpipev")
 # DualPipeV repeats itself with each micro-batch; a period of two covers every dependency.
 _DUAL_PERIOD = 2
 

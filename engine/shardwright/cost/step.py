@@ -9,6 +9,7 @@ from shardwright.cost.bubble import Passes
 from shardwright.cost.launches import idle_s
 from shardwright.cost.parts import Part, exposed_s
 from shardwright.cost.pipeline import Pipeline, Shape
+from shardwright.cost.schedules import PUTS_OFF
 from shardwright.parallel.plans import Plans
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Recompute
@@ -91,7 +92,6 @@ class Step:
         self._transfer_s = transfer_share(job, pipeline) / pipeline.vpp * send_s
 
         schedule, nothing_s = pipeline.shape.schedule, np.broadcast_to(0.0, forward_s.shape)
-        puts_off = schedule in ("zero_bubble", "dualpipev")
         paired_s = [nothing_s, nothing_s]
         if schedule == "dualpipev":
             paired_s = [chunks(hidden_s) for hidden_s in paired_hidden_s(job, blocks)]
@@ -100,7 +100,7 @@ class Step:
             plans.micro_batches,
             forward_s + self._fetch_s + self._transfer_s,
             backward_s + self._return_s + self._transfer_s,
-            chunks(parts[Part.WEIGHT_GRADIENT_S]) if puts_off else nothing_s,
+            chunks(parts[Part.WEIGHT_GRADIENT_S]) if schedule in PUTS_OFF else nothing_s,
             paired_s[0],
             paired_s[1],
             send_s - self._transfer_s,

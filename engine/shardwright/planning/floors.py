@@ -11,7 +11,7 @@ from shardwright.cost import memory
 from shardwright.cost.parts import Part
 from shardwright.cost.peaks import BlockBytes
 from shardwright.cost.pipeline import Shape, layer_blocks
-from shardwright.cost.schedules import Order, in_flight
+from shardwright.cost.schedules import PUTS_OFF, Order, in_flight
 from shardwright.cost.step import block_times, exposed, paired_hidden_s, transfer_share
 from shardwright.parallel.plans import Plans
 from shardwright.planning.splits import Splits, held_layers, splits_of
@@ -131,7 +131,7 @@ def floors(job: Job, shape: Shape, micro_batches: Ints, totals: Floats) -> Floor
         repeated_s = splits.listed_again.sum() * model.least_repeated_s
 
     # Each stage works for all micro-batches, after the first has passed the stages before it.
-    puts_off = shape.schedule in ("zero_bubble", "dualpipev")
+    puts_off = shape.schedule in PUTS_OFF
     alike = len(layer_blocks(shape.graph)) == 1
     ramp = 0.0 if puts_off else 1.0 if shape.vpp == 1 else splits.first_chunk_share * alike
     decay = 1 - ramp / micro_batches

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from math import prod
 
-from shardwright.core.units import DTYPE_BYTES
+from shardwright.core.units import DTYPE_BYTES, FP32_BYTES
 from shardwright.spec.calibration import Calibration
 from shardwright.spec.cluster import Cluster
 from shardwright.spec.constants import Constants
@@ -69,11 +69,14 @@ class Job:
     @property
     def activation_bytes(self) -> float:
         """Under fp8 only the matmuls' inputs are narrower than this."""
-        return 4.0 if self.training.precision == "fp32" else 2.0
+        return FP32_BYTES if self.training.precision == "fp32" else 2.0
 
     @property
     def gradient_bytes(self) -> float:
-        if self.training.grad_dtype:
-            return DTYPE_BYTES[self.training.grad_dtype]
+        chosen = self.training.grad_dtype
+        return DTYPE_BYTES[chosen] if chosen else self.default_gradient_bytes
+
+    @property
+    def default_gradient_bytes(self) -> float:
         wide = self.training.precision in self.framework.fp32_gradients
-        return 4.0 if wide else self.activation_bytes
+        return FP32_BYTES if wide else self.activation_bytes

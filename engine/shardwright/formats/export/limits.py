@@ -70,12 +70,11 @@ def optimizers(job: Job, offered: Collection[str], when: str = "") -> Iterator[L
 def fixed(job: Job, *keys: str) -> Iterator[Limit]:
     """Training keys that the target has no setting for, and that so must keep their defaults."""
     training, framework = job.training, job.framework
-    wide = training.precision in ("fp32", *framework.fp32_gradients)
     departs = {
         "flash": not training.flash,
         "overlap": job.overlap != framework.overlap,
         "fused_loss": job.fused_loss != framework.fused_loss,
-        "grad_dtype": job.gradient_bytes != (4 if wide else 2),
+        "grad_dtype": job.gradient_bytes != job.default_gradient_bytes,
         "sync_each_batch": job.defers_reduction != framework.defers_reduction,
     }
     for key in keys:

@@ -119,13 +119,13 @@ def _overlap(job: Job, plan: Plan) -> Document:
 
 def _hides_experts(job: Job, plan: Plan) -> bool:
     """Whether that was priced, and Megatron can do it."""
-    priced = job.overlap and job.framework.overlaps_experts and plan.ep > 1
+    priced = job.overlaps_experts and plan.ep > 1
     replays = plan.recompute != "full" or not job.model.dropout
     return priced and replays and (plan.pp == 1 or plan.vpp > 1) and _dtype(job) != "fp32"
 
 
 def _notes(job: Job, plan: Plan) -> Iterator[str]:
-    if not (job.overlap and job.framework.overlaps_experts and plan.ep > 1):
+    if not (job.overlaps_experts and plan.ep > 1):
         return
     if not _hides_experts(job, plan) and (plan.pp == 1 or plan.vpp > 1):
         yield (
