@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, groupby, product
-from math import prod
 
 from shardwright.cost.recipe import leaders, parameter_as_used
 from shardwright.cost.setting import Setting
 from shardwright.cost.steering import Steering
-from shardwright.cost.strategies import Strategy, input_port, with_kv_heads
-from shardwright.mesh.layout import Axes, divides, whole_axis
+from shardwright.cost.strategies import Strategy, input_port, splits_evenly, with_kv_heads
+from shardwright.mesh.layout import Axes, whole_axis
 from shardwright.model.graph import DOORS, Kind, Operator, View
 
 # The layouts of a tensor grow about sixfold with each axis that may move.
@@ -95,7 +94,7 @@ def _strategies(setting: Setting, operator: Operator, recipe: Strategy) -> Itera
                 splits[dim] = splits.get(dim, ()) + unit
         splits = {dim: _in_order(dim, axes, recipe, mesh) for dim, axes in splits.items()}
         splits = with_kv_heads(operator, splits, mesh, sizes.get("kv_heads", 0))
-        if all(divides(sizes[dim], prod(mesh[a] for a in axes)) for dim, axes in splits.items()):
+        if splits_evenly(splits, mesh, sizes):
             idle = [unit for unit, dim in zip(units, assigned, strict=True) if not dim]
             yield from _variants(operator, Strategy.of(splits, recipe.partial - set(free)), idle)
 

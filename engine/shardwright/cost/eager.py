@@ -14,15 +14,9 @@ _NORM_BACKWARD_BYTES = 6 * FP32_BYTES
 _ADAPTER_OUTPUTS = 4
 
 
-def _source(graph: Graph, operator: Operator) -> Operator:
-    """What makes the operator's first input, behind any forks."""
-    source = graph[operator.inputs[0].producer]
-    return _source(graph, source) if source.kind is Kind.FORK else source
-
-
 def ends_mlp(graph: Graph, matmul: Operator) -> bool:
     """Its backward pass is next to the activation's, where a layer needs most memory."""
-    return _source(graph, matmul).function in ("swiglu", "gelu")
+    return graph.source(matmul).function in ("swiglu", "gelu")
 
 
 def matmul_parts(setting: Setting, operator: Operator, shards: Shards) -> Parts:
@@ -53,7 +47,7 @@ def _extra_copies(setting: Setting, matmul: Operator) -> float:
     def copies(reader: Operator) -> int:
         if not reader.trainable:
             return reader.adapters
-        if reader.kind is not Kind.CONTRACTION or _source(graph, reader).kind is not Kind.NORM:
+        if reader.kind is not Kind.CONTRACTION or graph.source(reader).kind is not Kind.NORM:
             return 0
         return 2 if "gate" in reader.output.dims else 1
 
@@ -67,7 +61,7 @@ def _extra_copies(setting: Setting, matmul: Operator) -> float:
 
 def norm_parts(setting: Setting, operator: Operator, shards: Shards) -> Parts:
     job, elements = setting.job, shards.elements(operator.output)
-    first = _source(setting.graph, operator).kind is Kind.STREAM
+    first = setting.graph.source(operator).kind is Kind.STREAM
     # Under autocast, fp32 weights make an fp32 residual stream.
     wide = autocasts(setting) & (job.training.lora is None)
     wider_bytes = wide * elements * (FP32_BYTES - job.activation_bytes)

@@ -3,12 +3,17 @@
 import re
 from collections.abc import Iterator
 from itertools import combinations, product
-from math import prod
 
 from shardwright.core.errors import InputError
 from shardwright.cost.setting import Setting
-from shardwright.cost.strategies import Strategy, input_port, output_port, with_kv_heads
-from shardwright.mesh.layout import Axes, Layout, LayoutError, divides, whole_names
+from shardwright.cost.strategies import (
+    Strategy,
+    input_port,
+    output_port,
+    splits_evenly,
+    with_kv_heads,
+)
+from shardwright.mesh.layout import Axes, Layout, LayoutError, whole_names
 from shardwright.mesh.spellings import read_layout
 from shardwright.model.graph import DOORS, Kind, Operator, Tensor
 
@@ -122,8 +127,7 @@ def _candidates(
         splits = fixed | {dim: _placed(dim, idle, assigned, near) for dim in rest}
         splits = with_kv_heads(operator, splits, mesh, sizes.get("kv_heads", 0))
         axes = [axis for dim, run in splits.items() if dim != "kv_heads" for axis in run]
-        even = all(divides(sizes[dim], prod(mesh[a] for a in run)) for dim, run in splits.items())
-        if even and len(axes) == len(set(axes)):
+        if splits_evenly(splits, mesh, sizes) and len(axes) == len(set(axes)):
             yield from _with_gradients(setting, operator, splits, idle)
 
 

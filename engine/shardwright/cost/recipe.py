@@ -155,9 +155,7 @@ def _fork(setting: Setting, fork: Operator, chosen: dict[str, Strategy]) -> Stra
         input_port(graph[edge.target], edge.input, chosen[edge.target])
         for edge in graph.consumers(fork.name)
     ]
-    producer = graph[fork.inputs[0].producer]
-    while producer.kind is Kind.FORK:
-        producer = graph[producer.inputs[0].producer]
+    producer = graph.source(fork)
     arriving = output_port(producer, chosen[producer.name]).value
     # Consumers that disagree each take a copy of what arrives.
     layout = (

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from math import prod
 from typing import NamedTuple, Self, TypeAlias
 
-from shardwright.mesh.layout import Axes, Layout
+from shardwright.mesh.layout import Axes, Layout, divides
 from shardwright.model.graph import DOORS, Kind, Operator, Tensor
 
 
@@ -69,6 +70,12 @@ def input_port(operator: Operator, position: int, strategy: Strategy) -> Port:
 
 def output_port(operator: Operator, strategy: Strategy) -> Port:
     return _output_port(operator.kind, operator.output, strategy)
+
+
+def splits_evenly(
+    splits: Mapping[str, Axes], mesh: Mapping[str, int], sizes: Mapping[str, float]
+) -> bool:
+    return all(divides(sizes[dim], prod(mesh[a] for a in axes)) for dim, axes in splits.items())
 
 
 def with_kv_heads(

@@ -175,6 +175,11 @@ class Graph:
     def consumers(self, name: str) -> tuple[Edge, ...]:
         return self._consumers[name]
 
+    def source(self, operator: Operator) -> Operator:
+        """What makes the operator's first input, behind any forks."""
+        producer = self[operator.inputs[0].producer]
+        return self.source(producer) if producer.kind is Kind.FORK else producer
+
     def block(self, name: str) -> Block:
         return self._blocks[name]
 
