@@ -20,8 +20,8 @@ from shardwright.cost.strategies import Sharding
 from shardwright.hardware.kernels import peak_flops_per_s
 from shardwright.model.counts import sequence_flops
 from shardwright.model.decoder import graph_of
+from shardwright.parallel.padding import padded_vocab
 from shardwright.parallel.plans import Plans
-from shardwright.parallel.rules.arithmetic import padded_vocab
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Plan, Recompute, Schedule
 

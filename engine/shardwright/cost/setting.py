@@ -17,8 +17,8 @@ from shardwright.model.counts import elements, token_sizes
 from shardwright.model.decoder import graph_of
 from shardwright.model.graph import Operator, Tensor, View
 from shardwright.parallel.grid import grid_of
+from shardwright.parallel.padding import padded_vocab
 from shardwright.parallel.plans import Plans
-from shardwright.parallel.rules.arithmetic import padded_vocab
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Plan
 from shardwright.spec.training import Precision

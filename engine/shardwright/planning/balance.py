@@ -43,15 +43,15 @@ class Choices:
 
     def __init__(self, job: Job, shape: Shape, plans: Plans, parts: Floats) -> None:
         self._job, self._shape, self._splits = job, shape, splits_of(job, shape)
-        limits = tuple(_MARGIN * GIB * limit for limit in memory.limits_gib(job))
+        limits_bytes = tuple(_MARGIN * GIB * limit for limit in memory.limits_gib(job))
         listed = self._splits.listed
         owner, which = np.divmod(np.arange(len(plans) * listed.shape[1]), listed.shape[1])
         layers = listed[:, which]
         if self._splits.dealt is not None:
-            owner, layers = dealt_splits(job, shape, plans, parts, limits)
+            owner, layers = dealt_splits(job, shape, plans, parts, limits_bytes)
         starts = np.searchsorted(owner, np.arange(len(plans)))
         safe_gib = memory.safe_gib(job, plans)[owner]
-        self._limits = _MARGIN * GIB * safe_gib, limits[1]
+        self._limits_bytes = _MARGIN * GIB * safe_gib, limits_bytes[1]
         parts, count = parts[:, :, owner], plans.micro_batches[owner]
 
         pipeline = shape.split(layers, layers)
@@ -62,7 +62,7 @@ class Choices:
         if self._splits.partial != "no":
             bare = peaks.stage_bytes(replace(pipeline, recomputed=0 * pipeline.recomputed))
             # Without need, recompute is there to save memory, and applies to every layer.
-            needless = (bare.max(axis=0) <= self._limits[0])[starts][owner]
+            needless = (bare.max(axis=0) <= self._limits_bytes[0])[starts][owner]
             if self._splits.listed_again is not None:
                 possible = ~needless | (again == layers).all(axis=0)
             elif not needless.all():
@@ -117,8 +117,8 @@ class Choices:
         """[chunk, choice]: the fewest recomputed layers that fit, by bisection on every stage."""
         shape, uniform = self._shape, self._splits.partial == "uniform"
         lowest = np.minimum(bare, whole).max(axis=0)
-        can_fit = np.minimum.reduceat(lowest, starts)[owner] <= self._limits[0]
-        limit = np.where(can_fit, *self._limits)
+        can_fit = np.minimum.reduceat(lowest, starts)[owner] <= self._limits_bytes[0]
+        limit = np.where(can_fit, *self._limits_bytes)
         by_stage = layers[shape.chunks]
         earlier = np.cumsum(by_stage, axis=1) - by_stage
 

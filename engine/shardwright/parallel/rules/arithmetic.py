@@ -8,16 +8,6 @@ from shardwright.core.arrays import Ints, Mask
 from shardwright.core.limits import MAX_DEVICES
 from shardwright.parallel.plans import Plans
 from shardwright.parallel.rules.rule import Case, Rule
-from shardwright.spec.job import Job
-
-
-def padded_vocab(job: Job, tp: Ints) -> Ints:
-    if not job.pads_vocab:
-        return np.full_like(tp, job.model.vocab)
-    multiple = (
-        np.full_like(tp, job.mesh_ways("vocab")) if job.mesh else job.framework.vocab_multiple * tp
-    )
-    return -(-job.model.vocab // multiple) * multiple
 
 
 def stride(p: Plans, dimension: str) -> Ints:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from shardwright.core.arrays import Ints, Mask, Numbers
+from shardwright.parallel.padding import padded_vocab
 from shardwright.parallel.plans import Plans
-from shardwright.parallel.rules.arithmetic import padded_vocab
 from shardwright.parallel.rules.rule import Case, Rule
 
 
