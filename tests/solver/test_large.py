@@ -211,6 +211,16 @@ def test_one_byte_too_many_is_too_many_however_large_the_budget(method):
     assert solve(Problem(nodes, (), memory, np.array([budget])), method=method).choice == (1,)
 
 
+def test_one_absurd_size_does_not_hide_the_others_under_a_soft_budget():
+    for seed in KNOTTED[:12]:
+        problem = replace(solved(seed)[0], overbudget_coeff=4, max_cost=None)
+        absurd = np.where(np.arange(problem.nodes[0].strategy_count), 0, 1e18)
+        problem = replace(problem, memory=(*problem.memory, NodeMemory(0, absurd, range(2))))
+        if (best := optimum(problem)) < 1e18:
+            found = solve(problem, method="large", work_limit=200, time_limit_s=600)
+            assert found.objective == pytest.approx(best), seed
+
+
 def test_a_small_solve_does_not_import_the_compiler():
     code = (
         "import sys; from shardwright import load, shard; shard(load('jax-8b')); "

@@ -119,7 +119,8 @@ def _command(name: str, words: Sequence[str]) -> int:
     from shardwright_app.cli.outcome import deliver
 
     module = import_module(f"{__package__}.{name}{'_' * iskeyword(name)}")
-    parser = Parser(prog=f"shardwright {name}", description=f"{COMMANDS[name].capitalize()}.")
+    summary = COMMANDS[name]
+    parser = Parser(prog=f"shardwright {name}", description=f"{summary[0].upper()}{summary[1:]}.")
     parser.set_defaults(started_s=started_s)
     module.add_arguments(parser)
     command = module.run

@@ -67,7 +67,8 @@ def _steps(here: Layout, target: Layout, mesh: Mapping[str, int]) -> Iterator[St
                         Collective.ALL_TO_ALL, coming, longer | {other: held[: -len(coming)]}
                     )
     if summed := tuple(axis for axis in mesh if axis in here.partial - target.partial):
-        for axes in {summed, tuple(axis for axis in summed if axis not in target.split_axes)}:
+        unsplit = tuple(axis for axis in summed if axis not in target.split_axes)
+        for axes in dict.fromkeys((summed, unsplit)):
             if axes:
                 yield step(Collective.ALL_REDUCE, axes, {})
     if idle := tuple(axis for axis in mesh if axis in target.partial - used):

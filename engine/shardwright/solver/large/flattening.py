@@ -110,9 +110,7 @@ def _in_whole_units(problem: Problem, loads: Loads) -> tuple[Floats, Floats]:
         return limits, penalty
     limited = offsets(np.isfinite(limits).astype(np.int64))
     live = limited[loads.start] < limited[loads.stop]
-    if coeff == np.inf and loads.sizes.min() >= 0:  # an absurd size must not coarsen the unit
-        too_much = 2 * np.abs(limits[limits < np.inf]).max(initial=0) + 1
-        np.minimum(loads.sizes, too_much, out=loads.sizes)
+    _cap_absurd_sizes(loads, np.abs(limits[limits < np.inf]).max(initial=0), coeff == np.inf)
     joins = row_totals(loads.start[live] + 1, loads.stop[live], np.ones(live.sum()), len(limits))
     stretch = np.cumsum(joins == 0) - 1
     largest = np.maximum.reduceat(np.abs(loads.sizes), loads.size_at[:-1]) * live
@@ -122,6 +120,15 @@ def _in_whole_units(problem: Problem, loads: Loads) -> tuple[Floats, Floats]:
     lengths = np.diff(loads.size_at)
     loads.sizes[:] = np.floor(loads.sizes * np.repeat(live / unit[loads.start], lengths))
     return np.where(penalty == np.inf, np.floor(limits / unit), limits / unit), penalty * unit
+
+
+def _cap_absurd_sizes(loads: Loads, limit: float, hard: bool) -> None:
+    """They would make the unit too coarse for the rest. A lower size keeps every bound true."""
+    sizes, exact = loads.sizes, loads.sizes < 2.0**53
+    if hard and sizes.min() >= 0:
+        np.minimum(sizes, 2 * limit + 1, out=sizes)
+    elif ordinary := limit + sizes.sum(where=exact & (sizes > 0)):
+        np.minimum(sizes, 2**16 * ordinary, out=sizes)
 
 
 def _edges(variable: Ints, tables: Sequence[Table], counts: Ints) -> Edges:
