@@ -1,5 +1,6 @@
 """Opens the window. Qt is imported only once the system is known to have what it needs."""
 
+import gc
 import os
 import signal
 import sys
@@ -34,6 +35,7 @@ def open_window(source: str | None, overrides: Mapping[str, Any]) -> int:
 
     app, frame = application(), Frame()
     frame.paint_now()
+    gc.disable()  # Imports make no garbage to speak of; `keep_responsive` takes over after them.
 
     from shardwright_app.window.responsiveness import keep_responsive
     from shardwright_app.window.snapshot import save_first_result
