@@ -176,7 +176,7 @@ def test_a_hand_made_mesh_is_refused(capsys):
 
 
 def test_the_form_follows_the_flag_or_the_suffix_and_nothing_is_solved(tmp_path, monkeypatch):
-    monkeypatch.setattr("shardwright_app.cli.shard.sharded_from", None)
+    monkeypatch.setattr("shardwright_app.cli.export.shard", None)
     plan, file = {"plan": {"zero": 3}}, tmp_path / "plan.toml"
     assert command(tmp_path, plan, "--to", "torchtitan", "-o", str(file)) == 0
     assert tomllib.loads(file.read_text())["parallelism"]["data_parallel_shard_degree"] == 8
