@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
-import networkx as nx
 import numpy as np
 
 from shardwright.core.arrays import Floats
 from shardwright.core.errors import InputError, suggestion
+
+if TYPE_CHECKING:  # Its import takes a quarter of a second, so it waits for its first use.
+    import networkx as nx
 
 # Experts lie on a second view of the same devices.
 View: TypeAlias = Literal["main", "experts"]
@@ -151,6 +153,8 @@ class Graph:
     @cached_property
     def network(self) -> "nx.MultiDiGraph[str]":
         """Every block leaves the stream and returns to it, so this has cycles."""
+        import networkx as nx
+
         network: nx.MultiDiGraph[str] = nx.MultiDiGraph()
         network.add_nodes_from(self.operators)
         network.add_edges_from((edge.source, edge.target, {"edge": edge}) for edge in self.edges)
@@ -159,6 +163,8 @@ class Graph:
     @cached_property
     def order(self) -> tuple[Operator, ...]:
         """Producers before consumers, with the stream first."""
+        import networkx as nx
+
         position = {name: index for index, name in enumerate(self.operators)}
         acyclic = nx.DiGraph((e.source, e.target) for e in self.edges if e.target != STREAM)
         acyclic.add_nodes_from(self.operators)

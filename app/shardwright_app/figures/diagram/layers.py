@@ -6,12 +6,13 @@ The graph is then cut into tracks, which each keep one height and so run straigh
 
 import heapq
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import networkx as nx
+if TYPE_CHECKING:  # Slow to import, and the window is painted before it has a graph.
+    import networkx as nx
 
 _CLEARANCE = 5.0
 # A crossing is as bad as a detour of this length.
@@ -41,10 +42,13 @@ class Layers:
 
 
 def layered(nodes: Sequence[Extent], edges: Sequence[tuple[int, int]]) -> Layers:
+    import networkx as nx
+
     network: nx.DiGraph[int] = nx.DiGraph()
     network.add_nodes_from(range(len(nodes)))
     network.add_edges_from(edges)
-    extents, column, routes = list(nodes), _columns(network), []
+    column = _columns(network, nx.topological_generations(network))
+    extents, routes = list(nodes), []
     network.clear_edges()
     for source, target in edges:
         crossed = range(column[source] + 1, column[target])
@@ -56,9 +60,9 @@ def layered(nodes: Sequence[Extent], edges: Sequence[tuple[int, int]]) -> Layers
     return Layers(extents, column, [heights[node] for node in range(len(extents))], routes)
 
 
-def _columns(network: "nx.DiGraph[int]") -> list[int]:
+def _columns(network: "nx.DiGraph[int]", generations: Iterable[list[int]]) -> list[int]:
     column = [0] * len(network)
-    for number, generation in enumerate(nx.topological_generations(network)):
+    for number, generation in enumerate(generations):
         for node in generation:
             column[node] = number
     for node in network:
@@ -102,7 +106,7 @@ def _heights(
             ties = [
                 (min(column[node], column[other]), other)
                 for node in track
-                for other in nx.all_neighbors(network, node)
+                for other in (*network.pred[node], *network.succ[node])
             ]
             barred = [
                 (
