@@ -8,7 +8,7 @@ from shardwright.core.errors import InputError, suggestion
 from shardwright.core.progress import Progress
 from shardwright.formats.job_file import load_job
 from shardwright.formats.writing import is_stream, write_file
-from shardwright.planning.choose import NothingFitsError, valid_plan, with_plan
+from shardwright.planning.choose import valid_plan
 from shardwright.planning.description import Description
 from shardwright.planning.search import search
 from shardwright.planning.shard import as_is, shard
@@ -85,11 +85,7 @@ def _subject(arguments: argparse.Namespace, progress: Progress) -> Subject:
     if view == "plans" and not job.mesh:
         # One search gives both the picture and the plan to mark in it.
         ranking = search(job, max(rank or 1, 10), progress)
-        if job.plan is None and not ranking.plans:
-            raise NothingFitsError(job, ranking)
-        if (job.plan is None or rank) and (rank or 1) <= len(ranking.plans):
-            job, rank = with_plan(job, ranking.plans[(rank or 1) - 1].plan), None
-    job, plan = valid_plan(job, rank, progress)
+    job, plan = valid_plan(job, rank, progress, ranking)
     solves = view in _SOLVED and not arguments.as_is
     subject = Subject(job, shard(job, plan, progress) if solves else as_is(job, plan), ranking)
     if other is None:

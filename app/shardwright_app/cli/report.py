@@ -6,7 +6,7 @@ from pathlib import Path
 from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
 from shardwright.formats.writing import is_stream, write_file
-from shardwright.planning.choose import valid_plan, with_plan
+from shardwright.planning.choose import valid_plan
 from shardwright.planning.search import search
 from shardwright_app.cli.arguments import add_job, job_from
 from shardwright_app.cli.outcome import Outcome
@@ -29,9 +29,7 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
     if job.plan is None or (rank and not job.mesh):
         # One search gives both the plan and its runners-up.
         ranking = search(job, max(rank or 1, RUNNERS_UP), progress)
-        if (rank or 1) <= len(ranking.plans):
-            job, rank = with_plan(job, ranking.plans[(rank or 1) - 1].plan), None
-    job, plan = valid_plan(job, rank, progress)
+    job, plan = valid_plan(job, rank, progress, ranking)
     write_file(output, report_html(job, plan, ranking, progress).encode())
     saved = f"Saved the report on {plan.name} as {output}"
     return Outcome({"file": str(output), "name": plan.name}, [saved])

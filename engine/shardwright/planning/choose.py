@@ -28,21 +28,26 @@ def with_plan(job: Job, plan: Plan) -> Job:
     return replace(job, training=training, plan=PlanSection.read(plan.section(), "plan"))
 
 
-def checked_plan(job: Job, rank: int | None, progress: Progress) -> tuple[Job, Checked]:
+def checked_plan(
+    job: Job, rank: int | None, progress: Progress, ranking: Ranking | None = None
+) -> tuple[Job, Checked]:
+    """A `ranking` that reaches to `rank` saves a search."""
     if job.mesh and rank is not None:
         raise InputError("--rank takes a plan from the search, and this job has a mesh instead")
     if job.plan is None or rank is not None:
-        ranking = search(job, rank or 1, progress)
+        ranking = ranking or search(job, rank or 1, progress)
         if not ranking.plans:
             raise NothingFitsError(job, ranking)
         if (rank or 1) > len(ranking.plans):
             raise InputError(f"--rank is {rank}, but only {len(ranking.plans)} plans fit")
-        job = with_plan(job, ranking.plans[-1].plan)
+        job = with_plan(job, ranking.plans[(rank or 1) - 1].plan)
     return job, check(job, job.plan or PlanSection())
 
 
-def valid_plan(job: Job, rank: int | None, progress: Progress) -> tuple[Job, Plan]:
-    job, checked = checked_plan(job, rank, progress)
+def valid_plan(
+    job: Job, rank: int | None, progress: Progress, ranking: Ranking | None = None
+) -> tuple[Job, Plan]:
+    job, checked = checked_plan(job, rank, progress, ranking)
     if not checked.valid:
         raise InvalidPlanError(job, checked)
     return job, checked.plan
