@@ -170,7 +170,7 @@ def import_launch(
         words = {name: str(value) for name, value in (env or {}).items()}
         imported = launch.import_launch(Path(path), _plain(set or {}), words, [*map(str, args)])
         if imported.missing:
-            raise Error(imported.request, imported.missing[0], _plain(imported.json()))
+            raise Error(imported.request(), imported.missing[0], _plain(imported.json()))
         return _plain(imported.json())
 
 
@@ -187,7 +187,8 @@ def _errors() -> Iterator[None]:
     except NothingFitsError as no:
         raise Error(str(no), result=_plain(results.ranking_json(no.ranking))) from None
     except exporting.CannotExportError as no:
-        raise Error(str(no), result=_plain({"refused": str(no), "nearest": no.nearest})) from None
+        result = _plain({"refused": f"{no}{no.flags}", "nearest": no.nearest})
+        raise Error(str(no), result=result) from None
 
 
 def _document(job: Source, settings: Settings) -> Result:

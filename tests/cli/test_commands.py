@@ -42,6 +42,16 @@ def test_model_does_not_ignore_a_key_without_its_section(capsys):
     assert "did you mean model.layers?" in capsys.readouterr().err
 
 
+def test_the_command_line_says_which_flag_mends_an_error(capsys, job, tmp_path):
+    (script := tmp_path / "odd.sh").write_text("#!/bin/bash\necho $NOTHING\n")
+    for words, hint in (
+        (["plan", str(job), "--set", "training.seq=null"], "--set training.seq=..."),
+        (["import", str(script)], "--env"),
+    ):
+        assert main(words) == 2
+        assert hint in capsys.readouterr().err
+
+
 def test_plans_that_run_differently_have_different_names(run, job):
     def name(*settings):
         words = (f"--set={s}" for s in ("plan={tp: 2, pp: 2, recompute: full}", *settings))

@@ -104,7 +104,7 @@ def test_a_value_that_only_a_run_could_tell_is_asked_for_with_its_line(tmp_path)
     flags, before = "--tensor-model-parallel-size $((N / 2))", "\nN=${N:-$(nproc)}"
     found = script(tmp_path, flags, before)
     assert found.missing == ("plan.tp",)
-    assert "line 2 runs `nproc`" in found.request and "argument dump" in found.request
+    assert "line 2 runs `nproc`" in found.request() and "argument dump" in found.request()
     assert script(tmp_path, flags, before, env={"N": "8"}).job["plan"]["tp"] == 4
     assert script(tmp_path, flags, before, H100 | {"plan.tp": 2}).job["plan"]["tp"] == 2
 

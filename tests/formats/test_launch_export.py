@@ -137,8 +137,9 @@ def test_a_refusal_gives_the_nearest_plan_and_that_exports(target, overrides, pl
     with pytest.raises(CannotExportError) as refusal:
         written(target, overrides, **plan)
     assert refusal.value.nearest["set"] == changes
-    typed = parse_overrides(shlex.split(str(refusal.value).partition(" by: ")[2])[1::2])
+    typed = parse_overrides(shlex.split(refusal.value.flags.partition(" by: ")[2])[1::2])
     assert typed == changes
+    assert "--set" not in str(refusal.value)
     assert written(target, overrides | typed, **plan).text
 
 

@@ -27,6 +27,7 @@ def test_a_script_opens_as_a_new_job_that_asks_for_the_rest_on_its_fields(user, 
     asked = " ".join(user.form_errors())
     assert "cluster.device" in asked
     assert "model.vocab" in asked
+    assert "--set" not in asked
     user.choose("cluster.device", "h100")
     assert ["model.vocab" in error for error in user.form_errors()] == [True]
     user.type("model.vocab", "32000")
@@ -56,9 +57,11 @@ def test_each_settings_fate_is_listed_and_arguments_can_be_given(user, script):
 
 def test_a_script_that_is_beyond_us_changes_nothing(user, tmp_path):
     before = user.session.document
-    (tmp_path / "odd.sh").write_text("#!/bin/bash\necho nothing is launched\n")
+    (tmp_path / "odd.sh").write_text("#!/bin/bash\necho $NOTHING is launched\n")
     tool = user.tool("Import a launch script…")
     user.names(tmp_path / "odd.sh")
     user.click(tool.choose)
     assert "odd.sh" in tool.message.text()
+    assert "$NOTHING" in tool.message.text()
+    assert "--env" not in tool.message.text()
     assert user.session.document is before

@@ -44,6 +44,7 @@ def test_a_refused_export_offers_the_nearest_plan(user):
     user.choose_in(tool.target, "accelerate")
     user.settle()
     assert not tool.save.isEnabled()
+    assert "--set" not in tool.preview.toPlainText()
     user.click(tool.nearest)
     user.settle()
     assert user.session.plan.pp == 1

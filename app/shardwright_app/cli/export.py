@@ -54,8 +54,8 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
         exported = write()
     except CannotExportError as no:
         # Standard output may be on its way into a file of code.
-        message = f"Cannot export to {row.title}: {no}"
-        refused = common | {"refused": str(no), "nearest": no.nearest}
+        message = f"Cannot export to {row.title}: {no}{no.flags}"
+        refused = common | {"refused": f"{no}{no.flags}", "nearest": no.nearest}
         return Outcome(refused, [], yes=False, verbatim="", aside=message)
     document = {**common, "text": exported.text, "notes": list(exported.notes), **exported.data}
     if exported.settings:

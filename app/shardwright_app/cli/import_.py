@@ -55,7 +55,8 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
             raise InputError(f"{target} is a launch file; write to another name")
     imported = import_launch(path, overrides, dict(arguments.env), arguments.passed_on)
     if imported.missing:
-        return Outcome(imported.json(), [], verbatim="", request=f"{path}: {imported.request}")
+        request = f"{path}: {imported.request('--set ')}{imported.flags}"
+        return Outcome(imported.json(), [], verbatim="", request=request)
     lines = _summary(imported)
     if arguments.runs:
         rows = runs_from_log(path, Base({}, path.parent, overrides))
@@ -75,4 +76,5 @@ def _summary(imported: Imported) -> list[str]:
         *([f"ignored: {ignored}"] if shown else []),
         *(f"unmodelled: {entry}" for entry in imported.unmodelled),
         *(f"assumed: {entry}" for entry in imported.assumed),
+        *filter(None, [imported.flags.strip()]),
     ]

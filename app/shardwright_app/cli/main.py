@@ -66,7 +66,7 @@ def main(words: Sequence[str]) -> int:
             name = _command_in(words)
             return _command(name, words) if name else _window(words)
         except InputError as error:
-            print(f"error: {error}", file=sys.stderr)
+            print(f"error: {error}{error.flags}", file=sys.stderr)
             return _BAD_INPUT
         finally:
             sys.stdout.flush()  # Also after --help, which leaves by SystemExit.

@@ -7,12 +7,17 @@ from difflib import get_close_matches
 class InputError(Exception):
     """Bad input. The message names the file or field, the value and the fix.
 
-    `field` is the dotted key at fault, so that a form can point at it.
+    `field` is the dotted key at fault, so that a form can point at it. The message names no
+    flag, since a window shows it too; `flags` is what the command line adds to its end.
     """
 
-    def __init__(self, message: str, field: str | None = None) -> None:
+    def __init__(self, message: str, field: str | None = None, flags: str = "") -> None:
         super().__init__(message)
-        self.field = field
+        self.field, self.flags = field, flags
+
+    def within(self, source: object) -> "InputError":
+        """The same error, after the name of where it was found."""
+        return InputError(f"{source}: {self}", self.field, self.flags)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

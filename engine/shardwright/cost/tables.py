@@ -117,7 +117,8 @@ def _time_s(
     except TooManyLayoutsError:
         raise InputError(
             f"too many axes move on tensors of {' '.join(tensor.dims)} for the solver; "
-            "merge axes that always go together, or price the rules with --as-is"
+            "merge axes that always go together",
+            flags=", or price the rules with --as-is",
         ) from None
 
 

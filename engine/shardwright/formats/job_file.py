@@ -77,7 +77,7 @@ def _naming(source: str | Path, document: Document) -> Iterator[None]:
         named = str(error).startswith(str(document.get("model")))
         if error.field is None or named or not _exists(Path(source)):
             raise
-        raise InputError(f"{source}: {error}", error.field) from None
+        raise error.within(source) from None
 
 
 def read_job(source: str | Path) -> tuple[Document, Path]:
@@ -102,7 +102,7 @@ def read_job(source: str | Path) -> tuple[Document, Path]:
     try:
         return canonical(document), path
     except InputError as error:
-        raise InputError(f"{path}: {error}", error.field) from None
+        raise error.within(path) from None
 
 
 def is_config(document: Document) -> bool:

@@ -69,7 +69,8 @@ def _by_time(mesh: Mesh, job: Job) -> Price:
     if mesh.size > cluster.devices:
         raise InputError(
             f"the mesh {mesh} has {mesh.size} devices, and the job's cluster {cluster.devices}; "
-            "add nodes with --set cluster.nodes=..."
+            "add nodes",
+            flags=" with --set cluster.nodes=...",
         )
     domain = cluster.domain if mesh.size > cluster.domain else mesh.size
     along = dict(zip(mesh.names, zip(mesh.sizes, mesh.strides, strict=True), strict=True))

@@ -144,7 +144,7 @@ def _explain(section: type[Section], fault: ErrorDetails, name: str) -> InputErr
         field = ".".join([name, *parents, key])
         return InputError(f"{field} is not a known key; {hint}", field)
     if fault["type"] == "missing":
-        return InputError(f"{field} is missing; add it, or pass --set {field}=...", field)
+        return InputError(f"{field} is missing; add it", field, f", or pass --set {field}=...")
     limit = next((context[key] for key in ("ge", "gt", "le", "lt") if key in context), 0)
     needs = {
         "greater_than_equal": f"must be at least {limit:,}",

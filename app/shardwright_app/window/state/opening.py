@@ -98,4 +98,4 @@ def _refuse_if_beyond_forms(document: JobDocument, source: str | None) -> None:
         resolve(document.now.data, document.now.origin.parent)
     except InputError as error:
         if field_for(error.field) is None and document.imported is None:
-            raise InputError(f"{source}: {error}" if source else str(error), error.field) from None
+            raise (error.within(source) if source else error) from None

@@ -102,8 +102,8 @@ class BlockWriter:
     def _refuse_unknown(self, operator: Operator) -> None:
         if operator.kind.computes and operator.function not in _CALLS:
             raise CannotExportError(
-                f"{operator.name} is a {operator.function}, which cannot be written as code yet. "
-                "`shardwright shard --json` lists every layout."
+                f"{operator.name} is a {operator.function}, which cannot be written as code yet.",
+                flags=" `shardwright shard --json` lists every layout.",
             )
         crosses = len({x.view for x in (*operator.inputs, operator.output)}) > 1
         door = operator.kind in DOORS

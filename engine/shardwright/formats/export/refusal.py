@@ -30,9 +30,7 @@ def launched(row: Launcher, given: Job, plan: Plan, form: str) -> Exported:
     if obstacles := _obstacles(row, job, checked, form):
         nearest = _nearest(row, job, plan, form)
         lines = [*(limit.message for limit in obstacles), _advice(nearest)]
-        if given.framework.name != row.framework:
-            lines.append(f"To search under its own rules: --set training.framework={row.framework}")
-        raise CannotExportError("\n  ".join(lines), nearest)
+        raise CannotExportError("\n  ".join(lines), nearest, _flags(row, given, nearest))
     exported = row.write(job, plan, form)
     return replace(exported, notes=(*_notes(given, job, checked), *exported.notes))
 
@@ -119,11 +117,20 @@ def _changed(job: Job, section: PlanSection, changes: Mapping[str, Any]) -> tupl
 def _advice(nearest: Document | None) -> str:
     if nearest is None:
         return "No nearby plan avoids this."
-    sets = " ".join(f"--set {shlex.quote(pair(*item))}" for item in nearest["set"].items())
     return (
         f"The nearest plan that it can express is {nearest['name']} "
-        f"({nearest['step_s']:.3g} s a step, {nearest['verdict']}). Change this plan by: {sets}"
+        f"({nearest['step_s']:.3g} s a step, {nearest['verdict']})."
     )
+
+
+def _flags(row: Launcher, given: Job, nearest: Document | None) -> str:
+    flags = ""
+    if nearest:
+        sets = " ".join(f"--set {shlex.quote(pair(*item))}" for item in nearest["set"].items())
+        flags = f" Change this plan by: {sets}"
+    if given.framework.name != row.framework:
+        flags += f"\n  To search under its own rules: --set training.framework={row.framework}"
+    return flags
 
 
 def _notes(given: Job, job: Job, checked: Checked) -> Iterator[str]:

@@ -13,10 +13,12 @@ from shardwright.spec.plan import Plan
 class CannotExportError(Exception):
     """The job is sound, but the target cannot express it. The message names what and why."""
 
-    def __init__(self, message: str, nearest: Document | None = None) -> None:
+    def __init__(self, message: str, nearest: Document | None = None, flags: str = "") -> None:
         super().__init__(message)
         # The nearest plan that it can express: `set`, `name`, `step_s` and `verdict`.
         self.nearest = nearest
+        # What the command line adds to the message, where a window has buttons.
+        self.flags = flags
 
 
 @dataclass(frozen=True)

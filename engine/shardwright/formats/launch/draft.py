@@ -35,7 +35,7 @@ class Draft:
         self.unmodelled: list[str] = []
         self.assumed: list[str] = []
         # Said once after the missing keys.
-        self.advice = ""
+        self.advice = self.flags = ""
         self._absent: dict[str, UnknownError] = {}
         self._given = with_overrides({}, overrides)
         model = self._given.get("model")
@@ -150,8 +150,9 @@ class Draft:
             ignored=tuple(dict.fromkeys(self.ignored)),
             unmodelled=tuple(unmodelled),
             assumed=tuple(dict.fromkeys(self.assumed)),
-            missing=tuple(asked),
-            request=_request(kind, asked, self.advice) if asked else "",
+            asked=asked,
+            advice=self.advice,
+            flags=self.flags,
         )
 
 
@@ -165,12 +166,6 @@ def _count(value: Any, key: str) -> int:
     if not 1 <= number <= MAX_COUNT or number != int(number):
         raise InputError(f"{key} is {value}, but must be a whole number from 1 up", key)
     return int(number)
-
-
-def _request(kind: str, asked: Mapping[str, str], advice: str) -> str:
-    lines = [f"  --set {key}=..." + (f"  ({why})" if why else "") for key, why in asked.items()]
-    doubts = [advice] if advice and (any(asked.values()) or len(asked) > 3) else []
-    return "\n".join([f"the {kind} does not tell {', '.join(asked)}; add", *lines, *doubts])
 
 
 def spelt_out(model: Model) -> Document:

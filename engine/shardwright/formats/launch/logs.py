@@ -89,7 +89,10 @@ def _settings(run: str, path: Path, base: Base) -> dict[str, str]:
     kind, known = kind_of(run), with_overrides(base.document, base.overrides)
     if kind not in ("dump", "steps"):
         if not known:
-            raise InputError(f"{path}: does not say what ran; give the JOB before --log")
+            raise InputError(
+                f"{path}: does not say what ran, so it needs a job",
+                flags="; give the JOB before --log",
+            )
         return {}
     wiring = {
         k: v for k, v in flattened({"cluster": known.get("cluster") or {}}) if k != "cluster.nodes"
@@ -104,7 +107,8 @@ def _settings(run: str, path: Path, base: Base) -> dict[str, str]:
         lacking = {key: attrgetter(key)(job) for key in imported.missing if "plan" not in key}
         imported = import_text(run, path, lacking | given, {}, ())
     if imported.missing:
-        raise InputError(f"{path}: {imported.request}", imported.missing[0])
+        flags = "\nGive each key with --set."
+        raise InputError(f"{path}: {imported.request()}", imported.missing[0], flags)
     stated = {key: value for key, value in flattened(imported.job) if "." in key}
     # Nothing of the base job's own model or plan may show through.
     cleared = [f"model.{key}" for key in ("from", *Model.model_fields)]

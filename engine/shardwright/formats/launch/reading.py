@@ -39,7 +39,8 @@ def import_text(
         return draft.finish(_read(text, path, env, args, draft))
     except (InputError, UnknownError) as error:
         message = str(error).removeprefix(f"{path}: ") or "a setting has no usable value"
-        raise InputError(f"{path}: {message}", getattr(error, "field", None)) from None
+        field, flags = getattr(error, "field", None), getattr(error, "flags", "")
+        raise InputError(f"{path}: {message}", field, flags) from None
 
 
 def _read(text: str, path: Path, env: Mapping[str, str], args: Sequence[str], draft: Draft) -> str:
@@ -52,7 +53,9 @@ def _read(text: str, path: Path, env: Mapping[str, str], args: Sequence[str], dr
             "or a DeepSpeed JSON"
         )
     if env or args:
-        raise InputError("not a shell script, so --env and arguments mean nothing; use --set")
+        raise InputError(
+            "not a shell script, so it takes no variables or arguments", flags="; use --set"
+        )
     if kind in _TEXTS:
         return _TEXTS[kind](text, draft)
     document = parse(text, str(path))

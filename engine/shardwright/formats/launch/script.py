@@ -15,6 +15,7 @@ from shardwright.formats.launch.options import Options, UnknownError, any_name, 
 from shardwright.formats.launch.shell import Command, Shell
 from shardwright.formats.launch.shell.state import State, unknown_in
 
+_GIVING = "\nVariables are given with --env, and arguments after --"
 DUMP_WILL_DO = "Or import a log of the run: the argument dump that Megatron prints will do."
 
 _FLAG = re.compile(r"--[A-Za-z][\w.-]*(?==|$)")
@@ -49,9 +50,10 @@ def read_script(
     draft.advice = "\n".join(
         [*(f"{doubt[0].upper()}{doubt[1:]}." for doubt in doubts), DUMP_WILL_DO]
     )
+    draft.flags = _GIVING if state.unset else ""
     if not shell.commands:
         cause = shell.stopped or "no command in it has Megatron's flags, such as --num-layers"
-        raise InputError(f"{state.shown(cause)}.\n{draft.advice}")
+        raise InputError(f"{state.shown(cause)}.\n{draft.advice}", flags=draft.flags)
     # A script may first convert a checkpoint, which takes a few of the same flags.
     command = max(shell.commands, key=lambda command: len(command.words))
     draft.assumed += doubts
@@ -80,7 +82,7 @@ def read_script(
 def _doubts(shell: Shell) -> list[str]:
     unset = [f"${name} ({where})" for name, where in shell.state.unset.items()]
     named = ", ".join(unset[:_MOST_NAMED]) + (", ..." if unset[_MOST_NAMED:] else "")
-    hint = f"not set, so empty: {named}; give variables with --env, and arguments after --"
+    hint = f"not set, so empty: {named}; give the script its variables and arguments"
     return [*list(dict.fromkeys(shell.skipped))[:_MOST_NAMED], *([hint] if unset else [])]
 
 
