@@ -84,7 +84,7 @@ def test_a_number_is_not_guessed(setting, words):
 
 
 def test_a_comma_in_braces_stays_in_its_number_through_a_save(tmp_path):
-    training = "training: {seq: 8,192, global_batch: 1,024}  # ours\n"
+    training = "training: {seq: 8,192, global_batch: 1,024, document_length: 1,024}  # ours\n"
     text = f"model: {{from: llama-3.1-8b, vocab: 50.400}}\ncluster: {{device: h100}}\n{training}"
     path = written(tmp_path, "job.yaml", text)
     for _ in range(2):

@@ -52,6 +52,7 @@ def _holds_config(path: Path) -> bool:
 def job_text(document: Document, origin: Path | None = None) -> str:
     yaml, text = YAML(), io.StringIO()
     yaml.width, yaml.preserve_quotes = 4096, True
+    yaml.allow_duplicate_keys = True  # To YAML, `{a: 1,024, b: 2,024}` has the key 24 twice.
     tree = _commented(yaml, origin)
     _merge(tree, document, ())
     yaml.dump(tree, text)

@@ -14,8 +14,9 @@ from shardwright.cost.pipeline import Shape
 from shardwright.model.decoder import graph_of
 from shardwright.parallel.plans import grouped
 from shardwright.planning.balance import Choices
+from shardwright.planning.crossing import too_wide
 from shardwright.planning.floors import Floors, floors, totals_of
-from shardwright.planning.space import Space, Variant, too_wide, with_variant
+from shardwright.planning.space import Space, Variant, with_variant
 from shardwright.planning.splits import splits_of
 from shardwright.spec.plan import Plan
 

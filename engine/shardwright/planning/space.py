@@ -1,9 +1,9 @@
 """The candidates of a search: what the `search` section gives, and default bounds for the rest."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, product
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -14,14 +14,13 @@ from shardwright.core.limits import (
     MAX_CANDIDATES,
     MAX_CHUNKS,
     MAX_CHUNKS_PER_STAGE,
-    MAX_PAIRINGS,
-    MAX_PLACEMENTS,
     MAX_STAGES,
 )
 from shardwright.parallel.plans import CP_ALGOS, Plans
 from shardwright.parallel.rules import rules_for
 from shardwright.parallel.rules.rule import Case
 from shardwright.planning.complete import full_order
+from shardwright.planning.crossing import Columns, cross, too_wide
 from shardwright.spec.graph_model import GraphModel
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Recompute, Schedule, takes_chunks
@@ -32,8 +31,6 @@ MAX_VPP = 8
 MIN_TOKENS_PER_DEVICE = 1024
 # A range of batch sizes is sampled at about this many points for each dp.
 _BATCH_SAMPLES = 8
-
-_Columns: TypeAlias = dict[str, Ints]
 
 
 @dataclass(frozen=True)
@@ -89,7 +86,7 @@ def space_of(job: Job) -> Space:
     search, framework = job.search, job.framework
     default = ~(framework.pipeline_keeps_weights & (columns["pp"] > 1))
     if wanted := search.reshard_after_forward:
-        columns = _cross(columns, "reshard", wanted, lambda c: _matters(c, "reshard", wanted))
+        columns = cross(columns, "reshard", wanted, lambda c: _matters(c, "reshard", wanted))
     reshards = columns.pop("reshard", default).astype(bool)
     placements = Plans(
         **columns,
@@ -108,30 +105,9 @@ def space_of(job: Job) -> Space:
     return space
 
 
-def too_wide(amount: str, keys: str) -> InputError:
-    return InputError(f"search has over {amount}; fix or bound search.{keys}", "search")
-
-
-def _matters(columns: _Columns, key: str, values: Sequence[bool]) -> Mask:
+def _matters(columns: Columns, key: str, values: Sequence[bool]) -> Mask:
     matters: Mask = (columns["zero"] == 3) | (columns[key] == values[0])
     return matters
-
-
-def _cross(
-    columns: _Columns, key: str, values: Collection[int], keep: Callable[[_Columns], Numbers]
-) -> _Columns:
-    """Pair every row with every value, and keep the pairs that make sense."""
-    count, total, pieces = len(columns["dp"]), 0, []
-    if count * len(values) > MAX_PAIRINGS:
-        raise too_wide(f"{MAX_PAIRINGS:,} pairings to sift", f"{key}, or a degree")
-    for value in values:
-        piece = columns | {key: np.full(count, int(value))}
-        rows = np.flatnonzero(np.broadcast_to(keep(piece), count))
-        pieces.append({name: column[rows] for name, column in piece.items()})
-        if (total := total + len(pieces[-1]["dp"])) > MAX_PLACEMENTS:
-            raise too_wide(f"{MAX_PLACEMENTS:,} placements", f"{key}, or a degree")
-    empty = [np.zeros(0, dtype=np.int64)]
-    return {name: np.concatenate([p[name] for p in pieces] + empty) for name in (*columns, key)}
 
 
 def _options(job: Job, key: str, possible: tuple[int, ...], bound: int) -> tuple[int, ...]:
@@ -146,7 +122,7 @@ def _options(job: Job, key: str, possible: tuple[int, ...], bound: int) -> tuple
     )
 
 
-def _degrees(job: Job) -> _Columns:
+def _degrees(job: Job) -> Columns:
     devices, search = job.cluster.devices, job.search
     possible = divisors(devices)
     options = [
@@ -174,11 +150,11 @@ def _degrees(job: Job) -> _Columns:
     return dict(zip(("tp", "pp", "cp", "dp"), table.T, strict=True))
 
 
-def _context(job: Job, columns: _Columns) -> _Columns:
+def _context(job: Job, columns: Columns) -> Columns:
     search = job.search
     algos = search.cp_algo or job.framework.cp_algos or ("ring",)
     indices, hybrid = [CP_ALGOS.index(algo) for algo in algos], CP_ALGOS.index("hybrid")
-    columns = _cross(
+    columns = cross(
         columns,
         "cp_algo_index",
         indices,
@@ -187,22 +163,22 @@ def _context(job: Job, columns: _Columns) -> _Columns:
     columns["cp_algo_index"] = np.where(columns["cp"] > 1, columns["cp_algo_index"], 0)
     possible = divisors(job.cluster.devices)
 
-    def sensible(c: _Columns) -> Numbers:
+    def sensible(c: Columns) -> Numbers:
         inner = c["ulysses"]
         between = (inner > 1) & (inner < c["cp"]) & (c["cp"] % np.maximum(inner, 1) == 0)
         listed = (inner > 0) & bool(search.ulysses and search.ulysses.values)
         return np.where(c["cp_algo_index"] == hybrid, between | listed, inner == 0)
 
     inner = search.ulysses.among(possible) if search.ulysses else possible
-    return _cross(columns, "ulysses", (0, *inner), sensible)
+    return cross(columns, "ulysses", (0, *inner), sensible)
 
 
-def _zero(job: Job, columns: _Columns) -> _Columns:
+def _zero(job: Job, columns: Columns) -> Columns:
     search = job.search
     levels = _options(job, "zero", (0, 1, 2, 3), 3) if search.zero else job.framework.zero
     # On one data device zero shards nothing, though offload still needs it.
     first = levels[min(job.training.offload and levels[0] == 0, len(levels) - 1)]
-    columns = _cross(
+    columns = cross(
         columns, "zero", levels, lambda c: (c["dp"] * c["cp"] > 1) | (c["zero"] == first)
     )
     possible = divisors(job.cluster.devices)
@@ -211,7 +187,7 @@ def _zero(job: Job, columns: _Columns) -> _Columns:
     one_domain = np.gcd(copies, np.maximum(job.cluster.domain // columns["tp"], 1))
     listed = search.op.among(possible) if search.op else ()
 
-    def sensible(c: _Columns) -> Numbers:
+    def sensible(c: Columns) -> Numbers:
         op = c["op"]
         if search.op:
             wanted = (bool(search.op.values) | (copies % op == 0)) & np.isin(op[:1], listed)
@@ -220,28 +196,28 @@ def _zero(job: Job, columns: _Columns) -> _Columns:
             wanted = (op == copies) | (hybrid & (op == one_domain) & (op > 1))
         return np.where(c["zero"] > 0, wanted, op == copies)
 
-    return _cross(columns, "op", np.union1d(copies, (*possible, *listed)), sensible)
+    return cross(columns, "op", np.union1d(copies, (*possible, *listed)), sensible)
 
 
-def _experts(job: Job, columns: _Columns) -> _Columns:
+def _experts(job: Job, columns: Columns) -> Columns:
     search, experts = job.search, job.model.experts
     ep = _options(job, "ep", divisors(experts or 1), experts or 1)
     etp = _options(job, "etp", divisors(job.cluster.devices), job.cluster.domain if experts else 1)
 
-    def divides(c: _Columns, ways: Ints, choice: Choice | None) -> Numbers:
+    def divides(c: Columns, ways: Ints, choice: Choice | None) -> Numbers:
         return bool(choice and choice.values) | (c["dp"] * c["cp"] * c["tp"] % ways == 0)
 
-    columns = _cross(columns, "ep", ep, lambda c: divides(c, c["ep"], search.ep))
-    return _cross(
+    columns = cross(columns, "ep", ep, lambda c: divides(c, c["ep"], search.ep))
+    return cross(
         columns, "etp", etp, lambda c: (c["etp"] == 1) | divides(c, c["ep"] * c["etp"], search.etp)
     )
 
 
-def _global_batches(job: Job, columns: _Columns) -> _Columns:
+def _global_batches(job: Job, columns: Columns) -> Columns:
     choice = job.search.global_batch
     if choice is None or choice.values:
         listed = choice.values if choice and choice.values else (job.training.global_batch,)
-        return _cross(columns, "global_batch", listed, lambda c: True)
+        return cross(columns, "global_batch", listed, lambda c: True)
     given = job.training.global_batch
     low, high = choice.low or min(given, choice.high), choice.high
     high = max(given, low) if high == Choice().high else high
@@ -253,13 +229,13 @@ def _global_batches(job: Job, columns: _Columns) -> _Columns:
 
     by_dp = {dp: sizes(dp) for dp in np.unique(columns["dp"]).tolist()}
 
-    def sampled(c: _Columns) -> Numbers:
+    def sampled(c: Columns) -> Numbers:
         return np.isin(c["dp"], [dp for dp in by_dp if c["global_batch"][0] in by_dp[dp]])
 
-    return _cross(columns, "global_batch", sorted(set().union(*by_dp.values())), sampled)
+    return cross(columns, "global_batch", sorted(set().union(*by_dp.values())), sampled)
 
 
-def _batches(job: Job, columns: _Columns) -> _Columns:
+def _batches(job: Job, columns: Columns) -> Columns:
     search = job.search
     columns = _global_batches(job, columns)
     shares = np.unique(np.maximum(columns["global_batch"] // columns["dp"], 1)).tolist()
@@ -272,7 +248,7 @@ def _batches(job: Job, columns: _Columns) -> _Columns:
         follows = follows or isinstance(job.model, GraphModel)
         sizes = tuple(size for size in possible if follows or size <= MAX_MICRO_BATCH)
 
-    def sensible(c: _Columns) -> Numbers:
+    def sensible(c: Columns) -> Numbers:
         count, rest = np.divmod(c["global_batch"], c["dp"] * c["micro_batch"])
         listed = bool(search.micro_batch and search.micro_batch.values)
         keep = listed | (rest == 0) | (c["micro_batch"] == sizes[0])
@@ -281,7 +257,7 @@ def _batches(job: Job, columns: _Columns) -> _Columns:
             keep &= np.isin(count, wanted.values) if wanted.values else within
         return keep
 
-    return _cross(columns, "micro_batch", sizes, sensible)
+    return cross(columns, "micro_batch", sizes, sensible)
 
 
 def _sequence_parallel(job: Job, plans: Plans) -> Plans:
