@@ -1,13 +1,14 @@
 """CPU time and memory at ten times the usual size: `python tests/benchmarks/bench_scale.py`.
 
 Each command runs in a fresh process, after its imports and a run on a tiny input. Memory is how far
-it raises the process's peak. Words select cases. Exits with 1 if a ratio is too high.
+it raises the process's peak. A pattern selects cases. Exits with 1 if a ratio is too high.
 """
 
 import contextlib
 import io
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -99,6 +100,10 @@ def peak_mb():
 
 def measure(grown, command, size):
     make, tiny, _ = SIZES[grown]
+    if command == "shard {}":  # Only a long graph needs the compiled solver, which loads once.
+        from shardwright.solver.large.solving import load_kernels
+
+        load_kernels().result()
     answer(command.format(make(tiny)))
     words = command.format(make(size))
     started_s, before_mb = time.process_time(), peak_mb()
@@ -137,6 +142,6 @@ if __name__ == "__main__":
             (grown, command)
             for grown, commands in CASES.items()
             for command in commands
-            if all(word in f"{grown} {command}" for word in sys.argv[1:])
+            if re.search(" ".join(sys.argv[1:]), f"{grown} {command}")
         ]
         sys.exit(0 if all([compare(*case) for case in chosen]) else 1)  # noqa: C419
