@@ -14,6 +14,8 @@ import time
 from itertools import product
 from pathlib import Path
 
+import networkx  # noqa: F401 - The engine imports it late, but imports are start-up.
+
 from shardwright.cost.estimate import estimate
 from shardwright.formats.job_file import resolve
 from shardwright.planning.balance import balance

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import matplotlib
 import numpy as np
-from matplotlib.ft2font import FT2Font
+from matplotlib.ft2font import FT2Font, LoadFlags
 from numpy.typing import NDArray
 
 from shardwright.core.arrays import Floats
@@ -61,8 +61,10 @@ def _glyph(character: str, bold: bool) -> tuple[Outline, float]:
     font, code = _font(bold), ord(" " if character.isspace() else character)
     if not font.get_char_index(code):
         font = next((other for other in _fallbacks() if other.get_char_index(code)), font)
+    code = code if font.get_char_index(code) else ord("□")
     with _LOADING:
-        glyph = font.load_char(code if font.get_char_index(code) else ord("□"))
+        # Outlines are scaled anyway, and the hinter reads a whole alphabet for its first letter.
+        glyph = font.load_char(code, LoadFlags.NO_HINTING)
         vertices, codes = font.get_path()
     scaled = np.reshape(vertices, (-1, 2)) * (_CONDENSED / _EM, -1 / _EM)
     advance = glyph.linearHoriAdvance / 2**16 * _CONDENSED / _EM

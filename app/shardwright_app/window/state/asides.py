@@ -107,6 +107,9 @@ def _of_file(path: str, progress: Progress) -> Subject:
 class Explainer:
     """Asks why the selected operator or edge is as it is."""
 
+    # The window draws a new selection first, since sharing the interpreter halves its speed.
+    _DRAWING_S = 0.08
+
     def __init__(self, session: Session) -> None:
         self._session, self.inquiry = session, session.inquiry()
         # Posing the problem is most of the work. Only the inquiry's thread touches this.
@@ -118,7 +121,8 @@ class Explainer:
             # While the ILP is at work, it has the processor, and its answer will ask again.
             solves = selection.kind == "operator" and self._session.activity is None
             question = (subject.sharded, selection, solves)
-            self.inquiry.follow(question, partial(self._explain, subject, selection, solves))
+            task = partial(self._explain, subject, selection, solves)
+            self.inquiry.follow(question, task, self._DRAWING_S)
         else:
             self.inquiry.forget()
 

@@ -23,7 +23,8 @@ from shardwright_app.window.state.known import Known
 from shardwright_app.window.state.notices import Notice, notice_of
 from shardwright_app.window.state.worker import Activity, Ended, Post, Worker
 
-TYPING_PAUSE_S = 0.2
+# Short, since the next key stops a search at once.
+TYPING_PAUSE_S = 0.1
 
 
 class Session(Known):
