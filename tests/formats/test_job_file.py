@@ -101,6 +101,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, data):
         ("format=2", "newer"),
         ("nodes=2", "nodes is not a known section; did you mean cluster.nodes?"),
         ("cluster.memory_gib=#DIV/0!", "cluster.memory_gib is '#DIV/0!', but must be a number"),
+        ("training.seq=-", "training.seq is '-', but must be a number"),
         ("cluster.link_gb_per_s=1e-300", "must be between"),
         ("mesh=x=2,x=4", "names an axis twice"),
         ("mesh={x: 1M, y: 1M}", "mesh has 1,099,511,627,776 devices"),

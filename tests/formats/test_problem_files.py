@@ -155,6 +155,16 @@ def test_encodings_and_gzip_are_told_by_content(tmp_path, encoding, pack):
     assert evaluation_json(read_problem(path), [0, 0, 0])["objective"] == 15 + 55 + 25 + 3 + 3
 
 
+def test_comments_and_trailing_commas_read_like_the_clean_file(tmp_path):
+    text = json.dumps(changed(CONTEST, ["problem", "name"], "a // b,]"), indent=1)
+    text = text.replace("\n ", " // note\n ").replace("35 //", "35, /* last */ //")
+    (path := tmp_path / "typed.json").write_text(f"# by hand\n{text[:-1]},}}")
+    assert source.is_problem_file(str(path))
+    loaded = read_problem(path)
+    assert loaded.name == "a // b,]"
+    assert evaluation_json(loaded, [0, 0, 2])["objective"] == 15 + 55 + 35 + 3 + 3
+
+
 def test_a_job_in_json_is_no_problem_file(tmp_path):
     (path := tmp_path / "job.json").write_text('{"model": "x", "cluster": {"nodes": 4}}')
     assert not source.is_problem_file(str(path))

@@ -97,8 +97,8 @@ class CostView(ProblemView):
             floor = min(bounds[-1][1], costs[-1][1] / 4)
             bounds = [(time_s, bound) for time_s, bound in bounds if bound >= floor]
         up = _Axis("cost", subject.loaded.units.get("cost", ""), [v for _, v in costs + bounds])
-        end_s = history[-1].time_s
-        chart = self._chart(sheet, Scale("seconds", 0, 1.04 * end_s or 1), up.scale)
+        end_s = 1.15 * history[-1].time_s  # The labels stand clear of the last step.
+        chart = self._chart(sheet, Scale("seconds", 0, end_s or 1), up.scale)
         right = chart.camera.window.right
         for name, samples, colour, shift in (
             ("lower bound", bounds, theme.dimensions["dp"], 12),

@@ -17,7 +17,7 @@ _STRING = r'"(?:[^"\\]++|\\.?)*+"?'
 _COMMENT = r"(?://|#)[^\n]*|/\*[\s\S]*?(?:\*/|\Z)"
 _JSON_COMMENT = re.compile(rf"({_STRING})|{_COMMENT}|\xa0")
 _JSON_TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[}}\]])")
-_OPENS_JSON = re.compile(rf"(?:\s|{_COMMENT})*+\{{")
+OPENS_JSON = re.compile(rf"(?:\s|{_COMMENT})*+\{{")
 _FENCED = re.compile(r"(\s*+)```\w* *(\n.*\n)```\s*+", re.DOTALL)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 # Every binary format has a zero byte this near its start.
@@ -64,13 +64,19 @@ def parse(text: str, source: str, is_json: bool = False) -> Any:
         raise too_deep(source) from None
 
 
+def plain_json(text: str) -> str:
+    """With blanks for comments and trailing commas, so that all else keeps its place."""
+    bare = _JSON_COMMENT.sub(lambda m: m[1] or re.sub(".", " ", m[0]), text)
+    return _JSON_TRAILING_COMMA.sub(lambda m: m[1] or " ", bare)
+
+
 def _parse(text: str, source: str, is_json: bool) -> Any:
-    braced = _OPENS_JSON.match(text)
+    braced = OPENS_JSON.match(text)
     if not (is_json or braced):
         return load_yaml(text, source)
-    bare = _JSON_COMMENT.sub(lambda m: m[1] or "\n" * m[0].count("\n") or " ", text)
+    bare = plain_json(text)
     try:
-        return _load_json(_JSON_TRAILING_COMMA.sub(lambda m: m[1] or " ", bare), source)
+        return _load_json(bare, source)
     except ValueError as error:
         fault = InputError(f"{source}: not valid JSON: {error}")
     if not is_json:

@@ -57,7 +57,8 @@ def parse_value(text: str, source: str) -> Any:
     """As YAML, but for None, which is how a script in Python prints a fix's null."""
     if text.isascii() and text.isdigit() and len(text) < 16:
         return int(text)
-    if text.lstrip().startswith("#"):  # A spreadsheet's #DIV/0!, which YAML would read as null.
+    # A spreadsheet's #DIV/0! and dash, which YAML would read as null and as a list.
+    if text.lstrip().startswith("#") or text.strip() == "-":
         return text
     if _DECIMAL.fullmatch(text):  # A table has thousands of these, and YAML is slow.
         return text if loses_digits(text) else float(text)

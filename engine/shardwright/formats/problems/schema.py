@@ -5,7 +5,9 @@ import re
 import msgspec
 from msgspec import Raw, Struct
 
+from shardwright.core.documents import plain_json
 from shardwright.core.errors import InputError, suggestion
+from shardwright.core.limits import MAX_FILE_BYTES
 from shardwright.formats.problems.loaded import FORMAT
 
 NULL = Raw(b"null")
@@ -141,21 +143,29 @@ def mismatch(error: msgspec.ValidationError, within: str = "") -> InputError:
     return InputError(f"{place}{': ' * bool(place)}{text[0].lower()}{text[1:]}")
 
 
-def _decode(data: bytes | bytearray, quoted: bool = False) -> _File:
+def _decode(data: bytes | bytearray, mended: bool = False) -> _File:
     try:
         return msgspec.json.decode(data, type=_File)
     except msgspec.ValidationError as error:
         _check_version(data)
         raise mismatch(error) from None
     except msgspec.DecodeError as error:
-        if not quoted and (b"NaN" in data or b"Infinity" in data):
-            return _decode(_BARE_WORD.sub(lambda m: m[1] or b'"%s"' % m[2], data), quoted=True)
+        if not mended:
+            return _decode(_mended(data), mended=True)
         if "truncated" not in str(error):
             reason = str(error).removeprefix("JSON is malformed: ")
             raise InputError(f"not valid JSON: {reason}") from None
         if not data or data.isspace():
             raise InputError("is empty; expected a problem as JSON") from None
         raise InputError(f"truncated: the JSON breaks off after {len(data):,} bytes") from None
+
+
+def _mended(data: bytes | bytearray) -> bytes | bytearray:
+    if len(data) <= MAX_FILE_BYTES:  # Nobody writes a larger one by hand.
+        data = plain_json(data.decode()).encode()
+    if b"NaN" in data or b"Infinity" in data:
+        return _BARE_WORD.sub(lambda m: m[1] or b'"%s"' % m[2], data)
+    return data
 
 
 def _check_version(data: bytes | bytearray) -> None:

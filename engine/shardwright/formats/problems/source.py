@@ -7,6 +7,7 @@ import re
 import zlib
 from pathlib import Path
 
+from shardwright.core.documents import OPENS_JSON
 from shardwright.core.errors import InputError
 from shardwright.core.limits import MAX_PROBLEM_BYTES
 from shardwright.core.progress import Progress
@@ -14,8 +15,8 @@ from shardwright.core.progress import Progress
 GZIP_MARK = b"\x1f\x8b"
 _CHUNK_BYTES = 2**20
 _HEAD_BYTES = 2**16
-_OF_PROBLEM = re.compile(rb'"(problem|nodes|edges|aliases|live|memory_budget)"\s*:\s*[\[{]')
-_OF_JOB = re.compile(rb'"(model|model_type|blocks)"\s*:')
+_OF_PROBLEM = re.compile(r'"(problem|nodes|edges|aliases|live|memory_budget)"\s*:\s*[\[{]')
+_OF_JOB = re.compile(r'"(model|model_type|blocks)"\s*:')
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -52,10 +53,10 @@ def is_problem_file(source: str) -> bool:
             head = file.read(_HEAD_BYTES)
         if head.startswith(GZIP_MARK):
             return True
-        text = as_utf8(bytearray(head), errors="replace").lstrip()
+        text = as_utf8(bytearray(head), errors="replace").decode(errors="replace")
     except (OSError, ValueError):
         return False
-    return text.startswith(b"{") and bool(_OF_PROBLEM.search(text)) and not _OF_JOB.search(text)
+    return bool(OPENS_JSON.match(text) and _OF_PROBLEM.search(text)) and not _OF_JOB.search(text)
 
 
 def as_utf8(data: bytearray, errors: str = "strict") -> bytearray:
