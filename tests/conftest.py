@@ -1,9 +1,11 @@
+import json
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from shardwright_app.cli.main import main
 from shardwright_app.window.system import missing_requirements
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
@@ -19,6 +21,17 @@ def pytest_configure():
     """Before pytest-qt imports Qt, whose own message blames the wrong library."""
     if problem := missing_requirements("offscreen"):
         raise pytest.UsageError(problem)
+
+
+@pytest.fixture
+def run(capsys):
+    """A command's JSON, which may hold no NaN or Infinity."""
+
+    def run(*words, status=0):
+        assert main([*map(str, words), "--json"]) == status
+        return json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+
+    return run
 
 
 @pytest.fixture(scope="session")

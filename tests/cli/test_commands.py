@@ -23,15 +23,6 @@ def job(tmp_path):
     return path
 
 
-@pytest.fixture
-def run(capsys):
-    def run(*words, status=0):
-        assert main([*map(str, words), "--json"]) == status
-        return json.loads(capsys.readouterr().out)
-
-    return run
-
-
 def test_model_counts_parameters(run):
     result = run("model", "mixtral-8x7b", "--set", "model.top_k=8")
     assert result["parameters"] == result["active_parameters"] == 46_702_792_704

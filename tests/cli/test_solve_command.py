@@ -19,15 +19,6 @@ JOB += ["--set", "training.global_batch=32", "--set", "plan={tp: 2, pp: 2, micro
 
 
 @pytest.fixture
-def run(capsys):
-    def run(*words, status=0):
-        assert main([*map(str, words), "--json"]) == status
-        return json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
-
-    return run
-
-
-@pytest.fixture
 def file(tmp_path):
     def file(document=XLA["base"], **changes):
         (path := tmp_path / "problem.json").write_text(json.dumps(document | changes))

@@ -56,15 +56,6 @@ def advice():
     return {name: shardwright.improve(job(overrides)) for name, overrides in JOBS.items()}
 
 
-@pytest.fixture
-def run(capsys):
-    def run(*words, status=0):
-        assert main([*map(str, words), "--json"]) == status
-        return json.loads(capsys.readouterr().out)
-
-    return run
-
-
 def set_words(change):
     return [f"--set={key}={json.dumps(value)}" for key, value in change["set"].items()]
 
