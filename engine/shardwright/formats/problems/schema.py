@@ -150,8 +150,8 @@ def _decode(data: bytes | bytearray, mended: bool = False) -> _File:
         _check_version(data)
         raise mismatch(error) from None
     except msgspec.DecodeError as error:
-        if not mended:
-            return _decode(_mended(data), mended=True)
+        if not mended and (plain := _mended(data)) != data:
+            return _decode(plain, mended=True)
         if "truncated" not in str(error):
             reason = str(error).removeprefix("JSON is malformed: ")
             raise InputError(f"not valid JSON: {reason}") from None
