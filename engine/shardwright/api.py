@@ -187,8 +187,7 @@ def _errors() -> Iterator[None]:
     except NothingFitsError as no:
         raise Error(str(no), result=_plain(results.ranking_json(no.ranking))) from None
     except exporting.CannotExportError as no:
-        result = _plain({"refused": f"{no}{no.flags}", "nearest": no.nearest})
-        raise Error(str(no), result=result) from None
+        raise Error(str(no), result=_plain(no.json())) from None
 
 
 def _document(job: Source, settings: Settings) -> Result:

@@ -55,8 +55,7 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
     except CannotExportError as no:
         # Standard output may be on its way into a file of code.
         message = f"Cannot export to {row.title}: {no}{no.flags}"
-        refused = common | {"refused": f"{no}{no.flags}", "nearest": no.nearest}
-        return Outcome(refused, [], yes=False, verbatim="", aside=message)
+        return Outcome(common | no.json(), [], yes=False, verbatim="", aside=message)
     document = {**common, "text": exported.text, "notes": list(exported.notes), **exported.data}
     if exported.settings:
         document["settings"] = dict(exported.settings)

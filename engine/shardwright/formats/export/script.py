@@ -4,12 +4,12 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from importlib.resources import files
 from itertools import groupby
 
 from shardwright.cost.setting import Setting
 from shardwright.formats.export.forward import BlockWriter, quoted
 from shardwright.formats.export.notes import notes_on
+from shardwright.formats.export.settings import resource
 from shardwright.formats.export.specs import Spec, Specs, indices_name, specs_of
 from shardwright.formats.export.target import Exported
 from shardwright.mesh.layout import Layout
@@ -80,19 +80,15 @@ def script(job: Job, sharded: Sharded, dialect: Dialect) -> Exported:
     return Exported("\n\n\n".join(parts) + "\n", notes, {"meshes": meshes, **data})
 
 
-def _read(template: str) -> str:
-    return (files("shardwright_resources") / "export" / f"{template}.py.in").read_text("utf-8")
-
-
 def _sections(template: str) -> dict[str, str]:
-    _, *pieces = _SECTION.split(_read(template))
+    _, *pieces = _SECTION.split(resource(f"{template}.py.in"))
     return {name: text.strip() for name, text in zip(pieces[::2], pieces[1::2], strict=True)}
 
 
 def _operators(called: set[str]) -> list[str]:
     """Only the functions that are called, and those above them that they call in turn."""
     kept: list[str] = []
-    for text in reversed(_read("operators").strip().split("\n\n\n")):
+    for text in reversed(resource("operators.py.in").strip().split("\n\n\n")):
         name = text.removeprefix("def ").partition("(")[0]
         if name in called or any(re.search(rf"(?<![\w.]){name}\(", user) for user in kept):
             kept.insert(0, text)

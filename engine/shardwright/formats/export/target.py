@@ -20,6 +20,9 @@ class CannotExportError(Exception):
         # What the command line adds to the message, where a window has buttons.
         self.flags = flags
 
+    def json(self) -> Document:
+        return {"refused": f"{self}{self.flags}", "nearest": self.nearest}
+
 
 @dataclass(frozen=True)
 class Exported:

@@ -38,7 +38,7 @@ def read_deepspeed(document: Document, draft: Draft) -> str:
 
     def devices() -> int:
         dp = max(options.count(_BATCH) // (options.count(_MICRO) * options.count(_STEPS)), 1)
-        return dp * draft.count("plan.tp") * draft.count("plan.pp") * draft.count("plan.cp")
+        return dp * draft.devices_per_replica()
 
     def optimizer() -> str | None:
         known = table("deepspeed")["optimizers"]
