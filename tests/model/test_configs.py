@@ -163,6 +163,7 @@ def test_greedy_routing_ignores_groups():
         (r"C:\models\my-7b\config.json", "my-7b"),
         ("hub/models--org--my-7b/snapshots/0a1b/config.json", "my-7b"),
         ("./config.json", "llama model"),
+        ("home/Downloads/config.json", "llama model"),
     ],
 )
 def test_name(source, name):

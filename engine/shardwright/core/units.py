@@ -81,7 +81,11 @@ def format_bytes(size_bytes: float) -> str:
 
 
 def format_time(time_s: float) -> str:
-    return _scaled(time_s, ((1, " s"), (1e-3, " ms"), (1e-6, " µs"))) if time_s else "0 s"
+    return (
+        _scaled(time_s, ((1, " s"), (1e-3, " ms"), (1e-6, " µs"), (1e-9, " ns")))
+        if time_s
+        else "0 s"
+    )
 
 
 def format_count(count: float) -> str:

@@ -168,5 +168,7 @@ def _label(config: Document, source: str) -> str:
         return stem
     # The hub's cache keeps it in models--owner--name/snapshots/hash.
     cached = [folder.split("--")[-1] for folder in folders if folder.startswith("models--")]
-    names = [*cached, *folders[-1:], f"{config['model_type']} model"]
-    return next(name for name in names if name.strip("."))
+    # A model's own folder has a size or a version in its name, unlike Downloads.
+    own = [name for name in folders[-1:] if re.search(r"\d|\w[-_]\w", name)]
+    names = [*cached, *own, f"{config['model_type']} model"]
+    return next(filter(None, names))
