@@ -124,7 +124,12 @@ def test_compiled_hlo_is_listed_alone_or_beside_its_program(user, shared_data, t
     assert tuple(listed.table.items) == expected
     user.click_row(listed.table, 0)
     assert expected[0].source in user.inspector.text.toPlainText()
-    assert user.debug.views.canvas.view.selection.kind == "operator"
+    view = user.debug.views.canvas.view
+    drawn = view.subject.collectives.entries
+    assert [e.time_s for e in drawn] == [e.time_s for e in expected]
+    gathers = {e.edge for e in drawn if e.kind == "all-gather"}
+    assert len(gathers) == 4  # One before the three reshapes, and one after each.
+    assert view.selection.key[:2] == (drawn[0].edge.source, drawn[0].edge.target)
     assert user.debug.remark.isVisible()
     assert hlo.name in user.debug.remark.text()
 

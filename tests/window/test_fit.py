@@ -114,4 +114,4 @@ def test_the_answer_says_that_it_leaves_the_jobs_framework(start, quick, without
     answered(user)
     assert "Not the job's framework" in user.fit.installs.text()
     host_gib = user.fit.fitter.found.methods["full"].fastest.host_gib
-    assert f"Offloads {host_gib:.0f} GiB" in user.fit.methods["full"].detail.text()
+    assert f"Offloads {host_gib:.0f}\xa0GiB" in user.fit.methods["full"].detail.text()

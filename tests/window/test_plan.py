@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QApplication
 from shardwright.core.units import format_time
 from shardwright.formats.importers.launch_file import import_launch
 from shardwright.planning.search import search
+from shardwright.planning.select import without_programs_mesh
 from shardwright_app.figures.catalog import VIEWS
 from shardwright_app.figures.selection import Selection
 from shardwright_app.window.state.answers import advice, offers
@@ -290,22 +291,35 @@ def test_the_cards_fold_away_and_the_figure_then_says_what_is_wrong(user):
     assert user.card.isVisible()
 
 
-def test_improve_does_not_deny_what_the_cards_offer(user, monkeypatch):
+def test_improve_lists_what_the_cards_offer(user, monkeypatch):
     nothing = advice.Suggestions("No change was found that is faster and fits.", (), fits=True)
     monkeypatch.setattr(advice, "_suggestions", lambda *_: nothing)
     user.show_view("improve")
     user.settle()
-    assert user.plan.improvements.lead.text() == nothing.lead
-    monkeypatch.setattr(offers, "_gains", lambda *_: (offers.Offer("FP8", "faster", {"a": 1}),))
-    user.type("training.global_batch", "64")
-    user.until(lambda: "offered beside the card" in user.plan.improvements.lead.text())
-
-
-def test_improve_does_not_claim_more_than_the_cards_offer(user):
-    user.show_view("improve")
-    user.settle()
     tab = user.plan.improvements
-    small = advice.Suggestion(None, "global batch", "", "", ())
-    tab.adviser.task.result = advice.Suggestions("The changes that gain most:", (small,), True)
-    tab.display(user.session, in_front=True, offered=True)
-    assert "may gain more" in tab.lead.text()
+    assert tab.lead.text() == nothing.lead
+    fp8 = offers.Offer("FP8", "faster", {"training.precision": "fp8"})
+    monkeypatch.setattr(offers, "_gains", lambda *_: (fp8,))
+    user.type("training.global_batch", "64")
+    user.until(lambda: [card.title.text() for card in tab.cards] == ["FP8"])
+    assert tab.lead.text() != nothing.lead
+    user.click(tab.cards[0].apply)
+    assert (user.session.job.training.precision, user.session.job.plan) == ("fp8", None)
+
+
+def test_a_jax_program_is_offered_the_mesh_that_the_plan_command_finds(start):
+    user = start("jax-qkv-bug")
+    user.settle()
+    user.press("Plan")
+    user.settle()
+    own = user.session.job
+    best = search.search(without_programs_mesh(own), 1).best
+    (line,) = (each for each in user.card.offers if each.offer and each.offer.changes)
+    user.click(line.apply)
+    user.settle()
+    assert not user.session.job.mesh
+    assert user.session.mine.estimate.step_s == pytest.approx(best.step_s)
+    assert user.card.use_best.text() == "Use the program's own"
+    user.click(user.card.use_best)
+    user.settle()
+    assert user.session.job.mesh == own.mesh

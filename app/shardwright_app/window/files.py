@@ -131,7 +131,8 @@ class Files:
 
     def ask_for(self, title: str, kinds: str) -> str:
         """Empty if the user names no file."""
-        name, _ = QFileDialog.getOpenFileName(self._parent, title, str(self._folder()), kinds)
+        folder, brief = str(self._folder()), QFileDialog.Option.HideNameFilterDetails
+        name, _ = QFileDialog.getOpenFileName(self._parent, title, folder, kinds, "", brief)
         if name:
             settings().setValue("folder", str(Path(name).parent))
         return name

@@ -123,8 +123,12 @@ class Panels:
                 self._outdated = False
                 self.front.display()
             self.status.show_effect(self.front.effect)
+            self.display_status()
         finally:
             self._displaying = False
+
+    def display_status(self) -> None:
+        self.status.display(self._session, self.front.summary)
 
     def act(self, remedy: WayOut) -> None:
         match remedy.action:

@@ -63,7 +63,7 @@ class Workbench:
         session.changed.connect(lambda: self.recovery.keep(session.document))
         session.changed.connect(self._display)
         session.selected.connect(panels.display_workspace)
-        session.progressed.connect(lambda: panels.status.display(session))
+        session.progressed.connect(panels.display_status)
         session.progressed.connect(lambda: self.menus.display(session))
         panels.rearranged.connect(lambda: self.menus.display(session))
         session.noticed.connect(panels.notices.display)

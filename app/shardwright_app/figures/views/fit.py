@@ -62,10 +62,11 @@ class FitView(Picture[FitResult]):
         )
         return f"Your pick: {names[picked.method]} at {size}.", advice
 
-    def _colour(self, need: int) -> str:
+    def _colour(self, need: int, speed: float = 0.7) -> str:
+        """`speed` is a share of the fastest cell's."""
         theme = self.theme
         colours = (theme.verdicts["fits"], theme.dimensions["tp"], theme.dimensions["pp"])
-        return theme.tint((*colours, theme.dimensions["dp"])[need], 0.42)
+        return theme.tint((*colours, theme.dimensions["dp"])[need], 0.14 + 0.46 * speed**2)
 
     def _paint_method(self, sheet: Sheet, found: FitResult, method: Method, area: Box) -> None:
         theme, limits = self.theme, found.methods[method]
@@ -92,18 +93,19 @@ class FitView(Picture[FitResult]):
         sizes = sorted({size for _, _, size in found.grid}, reverse=True)
         wide, tall = plot.width / len(lengths), plot.height / len(sizes)
         self._paint_axes(sheet, plot, lengths, sizes)
+        fastest = max((point.tokens_per_s for point in found.grid.values() if point), default=1)
         for column, seq in enumerate(lengths):
             for row, size in enumerate(sizes):
                 box = Box(plot.x + column * wide, plot.y + row * tall, wide, tall).grown(-1)
                 if point := found.grid[method, seq, size]:
-                    self._paint_cell(sheet, box, point)
+                    self._paint_cell(sheet, box, point, point.tokens_per_s / fastest)
                     if cell_of(point) == (found.recommended and cell_of(found.recommended)):
                         sheet.box(box, None, theme.text, radius=3, weight=2, depth=Depth.DETAILS)
                 else:
                     sheet.box(box, theme.panel, radius=3)
 
-    def _paint_cell(self, sheet: Sheet, box: Box, point: FitPoint) -> None:
-        theme, fill = self.theme, self._colour(_need(point))
+    def _paint_cell(self, sheet: Sheet, box: Box, point: FitPoint, speed: float) -> None:
+        theme, fill = self.theme, self._colour(_need(point), speed)
         sheet.box(box, fill, radius=3)
         if box.width >= width_of((TextRun("8888", fill),), TEXT) + 3:
             rate = TextRun(_rate(point.tokens_per_s), theme.ink_on(fill))
@@ -125,7 +127,9 @@ class FitView(Picture[FitResult]):
         title = (TextRun("Sequence length (tokens)", muted),)
         sheet.text(plot.centre[0], plot.bottom + 25, title, TEXT, align=0.5, room=plot.width)
         sheet.text(plot.x - _TICKS, plot.y - 9, (TextRun("Micro-batch", muted),), TEXT)
-        sheet.text(plot.right, plot.y - 9, (TextRun("cells: tokens/s", muted),), TEXT, align=1)
+        sheet.text(
+            plot.right, plot.y - 9, (TextRun("tokens/s; stronger is faster", muted),), TEXT, align=1
+        )
 
     def _paint_fixes(self, sheet: Sheet, fixes: list[str], box: Box) -> None:
         sheet.box(box, self.theme.panel, radius=3, depth=Depth.BACKDROP)

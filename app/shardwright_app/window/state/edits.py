@@ -10,7 +10,7 @@ from shardwright.model.decoder import build_graph, graph_of
 from shardwright.model.graph import Graph
 from shardwright.planning.defaults import brief_section
 from shardwright.planning.improve.change import Change
-from shardwright.spec.custom_graph import GraphModel
+from shardwright.spec.custom_graph import GraphModel, ProgramModel
 from shardwright.spec.dim_roles import DimRole
 from shardwright.spec.job import Job
 from shardwright.spec.overrides import value_at, with_overrides
@@ -29,8 +29,14 @@ _FIRST_RULES = {
 }
 
 
+def section_of(job: Job, plan: Plan) -> Document:
+    """A program keeps its own mesh unless the plan states a degree."""
+    stated = {"tp": plan.tp} if isinstance(job.model, ProgramModel) and not plan.mesh else {}
+    return stated | brief_section(job, plan)
+
+
 def with_plan(data: Document, job: Job, plan: Plan) -> Document:
-    changes: dict[str, Any] = {"plan": brief_section(job, plan)}
+    changes: dict[str, Any] = {"plan": section_of(job, plan)}
     if plan.global_batch != job.training.global_batch:
         changes["training.global_batch"] = plan.global_batch
     return with_overrides(data, changes)

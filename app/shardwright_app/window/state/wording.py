@@ -57,7 +57,8 @@ def obstacle(session: Session) -> str:
     return "" if session.activity else STOPPED
 
 
-def status(session: Session) -> str:
+def status(session: Session, summary: str) -> str:
+    """`summary` is for when the work has ended well."""
     if activity := session.any_activity:
         share = f": {activity.done:,} of {activity.total:,}" if activity.total else "…"
         return activity.label + share
@@ -65,6 +66,12 @@ def status(session: Session) -> str:
         return f"The job has {counted(len(session.errors), 'mistake')}."
     if (session.subject_stale and not session.search_ended) or session.job is None:
         return "Stopped."
+    return summary
+
+
+def search_summary(session: Session) -> str:
+    if session.job is None:
+        return ""
     devices = counted(session.job.cluster.devices, "device")
     if (ranking := session.ranking) is None:
         return f"{devices} on your own mesh"

@@ -129,9 +129,9 @@ class StatusBar(QStatusBar):
         self.effect.setToolTip(tooltip(effect))
         self._pill.setVisible(bool(effect))
 
-    def display(self, session: Session) -> None:
+    def display(self, session: Session, summary: str) -> None:
         activity = session.any_activity
-        self.text.setText(wording.status(session))
+        self.text.setText(wording.status(session, summary))
         self.bar.setVisible(activity is not None)
         self.cancel.setVisible(activity is not None)
         if activity:

@@ -1,31 +1,34 @@
 """The Improve tab: why the plan does not fit, and small changes with a button for each."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QFontDatabase
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QVBoxLayout
 
+from shardwright.planning.improve.change import Change
 from shardwright_app.phrases import clipped
 from shardwright_app.window.state import wording
-from shardwright_app.window.state.answers.advice import Adviser, Suggestion, Suggestions
+from shardwright_app.window.state.answers.advice import (
+    Adviser,
+    Suggestion,
+    Suggestions,
+    with_offers,
+)
+from shardwright_app.window.state.answers.offers import Offer
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.widgets.cards import CardList
 from shardwright_app.window.widgets.common import button, label, tooltip
 
 # A pipeline's layout can run to hundreds of characters, with nowhere to wrap.
 _LONGEST_LINE = 56
-_ONLY_ABOVE = (
-    "No small change of this plan is faster and fits. "
-    "What is offered beside the card above is faster, and changes more than that."
-)
-_ALSO_ABOVE = "Small changes that are faster. What is offered beside the card above may gain more."
 
 
 class SuggestionCard(QFrame):
     def __init__(self, suggestion: Suggestion, session: Session) -> None:
         super().__init__()
-        self.apply = button("Apply", partial(session.use_change, suggestion.change))
+        self.apply = button("Apply", partial(_apply, session, suggestion))
         self.apply.setAccessibleName(f"Apply {suggestion.title}")
         self.title = label(suggestion.title, wraps=True, bold=True)
         self.marks = label(suggestion.marks, wraps=True, tone="warning")
@@ -56,15 +59,20 @@ class Improvements(CardList[Suggestion, SuggestionCard]):
         super().__init__("Improve", partial(SuggestionCard, session=session))
         self.adviser = Adviser(session)
 
-    def display(self, session: Session, in_front: bool, offered: bool) -> None:
-        """`offered` is whether the cards above have something faster."""
+    def display(self, session: Session, in_front: bool, offers: Sequence[Offer]) -> None:
+        """`offers` are those of the cards above, which have room for only a few."""
         self.adviser.follow(in_front)
         task = self.adviser.task
-        found: Suggestions | None = task.result
+        found: Suggestions | None = task.result and with_offers(task.result, offers)
         obstacle = task.error or ("" if task.activity else wording.obstacle(session))
         lead = found.lead if found else obstacle or "Looking for small changes…"
-        if found and found.fits and offered:
-            lead = _ALSO_ABOVE if found.listed else _ONLY_ABOVE
         if found and session.job and session.job.sharding.pins:
             lead = f"These figures are without your pins. {lead}"
         self.fill(lead, found.listed if found else ())
+
+
+def _apply(session: Session, suggestion: Suggestion) -> None:
+    if isinstance(suggestion.change, Change):
+        session.use_change(suggestion.change)
+    else:
+        session.apply(suggestion.change)

@@ -85,7 +85,8 @@ class Inspector(QFrame):
         sections = explanations.topic_sections(topic) if topic else []
         if isinstance(task.result, EdgeExplanation):
             why, cost = explanations.edge_sections(task.result)
-            sections += [why, Paragraph("The path", tuple(lines)), *([] if topic else [cost])]
+            path = Paragraph("The path, as modelled" if compiled else "The path", tuple(lines))
+            sections += [why, path, *([] if topic or compiled else [cost])]
         else:
             sections.append(Paragraph(title if topic else "", (*lines, task.error)))
         self.title.setText(explanations.topic_title(topic) if topic else printable(title))

@@ -21,6 +21,8 @@ from shardwright_app.window.widgets.tables import ROOT, Index, style_table
 
 Item = TypeVar("Item")
 
+# The tint of a bar beyond its solid part.
+PALE = 0.3
 _PADDING_PX = 10
 
 
@@ -106,7 +108,10 @@ class _Painter(QStyledItemDelegate):
             box.translate(0, box.height())
         if bar := cell.bar:
             left = box.right() - box.width() * bar.whole
-            for share, ink in ((bar.whole, theme().tint(bar.colour, 0.3)), (bar.solid, bar.colour)):
+            for share, ink in (
+                (bar.whole, theme().tint(bar.colour, PALE)),
+                (bar.solid, bar.colour),
+            ):
                 width = max(box.width() * share, 1 if share else 0)
                 painter.fillRect(QRectF(left, box.y() + 5, width, 6), QColor(ink))
 

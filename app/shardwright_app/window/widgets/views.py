@@ -1,12 +1,14 @@
 """Tabs of figures and other pages. Only the one in front is built, supplied and drawn."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QGridLayout, QLayout, QStackedLayout, QTabBar, QWidget
 
+from shardwright.planning.collectives.report import Collectives
 from shardwright_app.figures.catalog import VIEWS
 from shardwright_app.figures.selection import Selection
 from shardwright_app.figures.subject import Subject
@@ -168,8 +170,11 @@ class Views(QWidget):
         self.tabs.setCurrentIndex(self.names.index(front))
         self.tabs.blockSignals(False)
 
-    def display(self, session: Session) -> None:
+    def display(self, session: Session, collectives: Collectives | None = None) -> None:
+        """`collectives` are drawn in place of the subject's own."""
         canvas, subject = self.canvas, session.subject
+        if subject and collectives:
+            subject = replace(subject, collectives=collectives)
         for widgets in (self.canvases, self.pages, self.options, self._strips):
             for name, widget in widgets.items():
                 widget.setVisible(name == self.name)

@@ -14,7 +14,7 @@ from shardwright_app.figures.selection import Selection
 from shardwright_app.fit_phrases import METHOD_NAMES, point_settings
 from shardwright_app.phrases import clipped, job_title
 from shardwright_app.plan_words import DOT, plan_title, speed_beside
-from shardwright_app.window.state.answers.listing import Lister, Side, place_of
+from shardwright_app.window.state.answers.listing import Lister, Listing, Side, place_of
 from shardwright_app.window.state.answers.offers import WayOut
 from shardwright_app.window.state.document import JobDocument
 from shardwright_app.window.state.opening import CompiledFile
@@ -29,6 +29,7 @@ from shardwright_app.window.widgets.common import (
     row,
     show_tabs,
     splitter,
+    tooltip,
 )
 from shardwright_app.window.widgets.inspector import Inspector
 from shardwright_app.window.widgets.views import Views
@@ -87,7 +88,7 @@ class DebugWorkspace(Workspace):
         self.changes.head.hide()
         self.views.add_above(self.changes)
         self.remark, self._above = label(wraps=True), panel("strip")
-        self.use_pick = button("Use Fit's", self._use_pick, "Write it into the job.", look="link")
+        self.use_pick = button("Use Fit's", self._use_pick, look="link")
         column(
             self._above, row(self.remark, self.use_pick, growing=self.remark), margins=(12, 5, 8, 5)
         )
@@ -156,7 +157,7 @@ class DebugWorkspace(Workspace):
     def enter(self) -> None:
         self._welcomes &= self.session.document.is_placeholder
         self._side.addWidget(self.inspector)
-        self._side.setSizes([2000, 3000])
+        self._side.setSizes([2000, 2000])
         if not self._split.property("sized"):
             self._split.setProperty("sized", True)
             side_px = max(self._side.minimumWidth(), self.window().width() // 4)
@@ -185,7 +186,7 @@ class DebugWorkspace(Workspace):
         self._arrange(lister.has_graph)
         self.list.display()
         if lister.has_graph:
-            self.views.display(session)
+            self.views.display(session, lister.task.result and lister.task.result.drawn)
         self._show_changes(lister.side == "difference" and session.current is not None)
         compiled = lister.compiled.path if lister.compiled and lister.side == "compiled" else None
         self.inspector.display(
@@ -224,6 +225,8 @@ class DebugWorkspace(Workspace):
         gain = f"{DOT}{speed_beside(solvers.estimate, mine.estimate)}" if mine and solvers else ""
         if mine and solvers and solvers.sharded.sharding == mine.sharded.sharding:
             gain = f"{DOT}the same"
+        if solvers and solvers.estimate.verdict == "fails":
+            gain = f"{DOT}out of memory"
         job = session.job
         written = value_at(session.document.now.data, "plan")
         chosen = job is None or bool(written or job.mesh or job.sharding.pins)
@@ -281,18 +284,19 @@ class DebugWorkspace(Workspace):
 
     def _show_remark(self) -> None:
         """Whose figures the graph has, where the user has just seen others."""
+        listing: Listing | None = self.lister.task.result
         compiled, pick, mine = self.lister.compiled, self.session.fit_pick, self.session.mine
         text, shows_compiled = "", self.lister.side == "compiled"
         if compiled and shows_compiled:
-            text = (
-                f"The list is what XLA emitted in {clipped(compiled.path.name, _LONGEST_TITLE)}. "
-                "The graph keeps the model's figures, as under Mine, so bytes and times may differ."
-            )
+            name = clipped(compiled.path.name, _LONGEST_TITLE)
+            text = f"The collectives that XLA emitted in {name}, each placed by its source line."
+            if listing and (unplaced := len(listing.entries) - len(listing.places)):
+                text += f" Only in the list, for want of a line in this graph: {unplaced:,}."
         elif pick and mine and pick.job != mine.job:
-            text = (
-                f"Shown here: {plan_title(mine.plan)}, as in Plan. "
-                f"Fit has another set-up: {METHOD_NAMES[pick.method]} with {point_settings(pick)}."
-            )
+            text = f"This is Plan's job. Fit has another set-up: {METHOD_NAMES[pick.method]}"
+            text += f", micro-batch {pick.micro_batch:,}."
+            about = f"Write it into the job, with {point_settings(pick)}."
+            self.use_pick.setToolTip(tooltip(about))
         self.remark.setText(text)
         self.use_pick.setVisible(not shows_compiled)
         self._above.setVisible(bool(text))
@@ -322,10 +326,11 @@ class DebugWorkspace(Workspace):
             self._side.setOrientation(
                 Qt.Orientation.Vertical if has_graph else Qt.Orientation.Horizontal
             )
-            self._side.setSizes([2000, 3000] if has_graph else [2000, 1000])
+            self._side.setSizes([2000, 2000] if has_graph else [2000, 1000])
 
     def _go_to(self, topic: Topic) -> None:
-        place = place_of(topic, self.session.subject) if self.lister.has_graph else None
+        subject, lister = self.session.subject, self.lister
+        place = place_of(topic, subject, lister.task.result) if lister.has_graph else None
         self.inspector.views.show_view("about")
         self.session.select(place, topic)
         self._bring_into_sight(place)

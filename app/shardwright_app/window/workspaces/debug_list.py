@@ -21,8 +21,14 @@ from shardwright_app.window.state.answers.explanations import topic_title
 from shardwright_app.window.state.answers.listing import Lister, Listing, TrafficChange
 from shardwright_app.window.state.effect import signed_time
 from shardwright_app.window.state.session import Session
-from shardwright_app.window.widgets.common import button, column, dim, label, row, tooltip
-from shardwright_app.window.widgets.rich_table import RichCell, RichColumn, RichTable, ShareBar
+from shardwright_app.window.widgets.common import button, column, dim, label, row, set_line, tooltip
+from shardwright_app.window.widgets.rich_table import (
+    PALE,
+    RichCell,
+    RichColumn,
+    RichTable,
+    ShareBar,
+)
 
 _TIME = "Of all its runs in a step. The solid part is not hidden behind other work."
 _MESH = "Compiled HLO has lost its axes' names. Give them in your Mesh's order: data=2, model=4."
@@ -47,6 +53,7 @@ class CollectiveList(QWidget):
             label(wraps=True, scale="large"),
             label(wraps=True, tone="muted"),
         )
+        self.key = label(wraps=True)
         self.mesh = QLineEdit()
         self.mesh.setAccessibleName("Mesh")
         self.mesh.setToolTip(tooltip(_MESH))
@@ -62,6 +69,7 @@ class CollectiveList(QWidget):
             top,
             self.headline,
             self.detail,
+            self.key,
             self._mesh_row,
             self._actions,
             gap=3,
@@ -100,6 +108,7 @@ class CollectiveList(QWidget):
         axes = dict.fromkeys(axis for entry in found.entries for axis in entry.axes)
         mesh = session.job.mesh if session.job and lister.has_graph else [(a, 0) for a in axes]
         palette = theme().with_axes(mesh)
+        self._show_key(found, palette)
         longest_s = max((entry.time_s for entry in found.entries), default=0) or 1
         wide = self.width() > _WIDE_DIGITS * self.fontMetrics().horizontalAdvance("0")
         # One source line often uses several weights, and only the wide list has a column for them.
@@ -137,6 +146,14 @@ class CollectiveList(QWidget):
     def resizeEvent(self, event: QResizeEvent) -> None:
         if self.isVisible() and event.oldSize().width() != self.width():
             self.display()
+
+    def _show_key(self, found: Listing, palette: Theme) -> None:
+        """To the bars, where they have two parts."""
+        self.key.setVisible(found.hidden_s > 0)
+        hidden = f" hidden behind other work: {format_time(found.hidden_s)}"
+        solid = TextRun("■", palette.heat), TextRun(" waited for\u2003", palette.muted)
+        pale = TextRun("■", palette.tint(palette.heat, PALE)), TextRun(hidden, palette.muted)
+        set_line(self.key, (*solid, *pale))
 
     def _type_mesh(self, text: str) -> None:
         self._lister.compiled_mesh = text

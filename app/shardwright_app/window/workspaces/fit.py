@@ -54,7 +54,9 @@ class MethodCard(ChoiceCard):
         detail = sentence(fit_phrases.reach(found)) if found.longest else "Not on these devices."
         if point and point.host_gib:
             detail = f"Offloads {point.host_gib:,.0f} GiB at this length. {detail}"
-        self.detail.setText(f"Use {self.fix.text}" if self.fix else detail)
+        self.detail.setText(
+            f"Use {self.fix.text}" if self.fix else detail.replace(" GiB", "\xa0GiB")
+        )
         common.restyle(self.verdict, "tone", "done" if point else "error")
         common.restyle(self.detail, "tone", "accent" if self.fix else "muted")
         common.restyle(self, "look", "chosen" if chosen else "choice")
@@ -129,6 +131,12 @@ class FitWorkspace(Workspace):
     @property
     def effect(self) -> str:
         return self.fitter.effect
+
+    @property
+    def summary(self) -> str:
+        grid = self.fitter.found.grid if self.fitter.found and self.fitter.is_current else {}
+        fitting = sum(point is not None for point in grid.values())
+        return f"{counted(len(grid), 'set-up')} tried, of which {fitting:,} fit" if grid else ""
 
     @property
     def pick(self) -> FitPoint | None:

@@ -111,7 +111,7 @@ class PlanWorkspace(Workspace):
         count = f" ({self.notes.count})" if self.notes.count else ""
         views.tabs.setTabText(views.names.index("notes"), f"Notes{count}")
         self.table.display(session)
-        self.improvements.display(session, views.name == "improve", self.answer.has_offers)
+        self.improvements.display(session, views.name == "improve", self.answer.finder.offers)
         if views.name == "refused":
             self.refused.display(session)
         if views.name == "compare":

@@ -49,7 +49,6 @@ class PlanAnswer(QFrame):
         super().__init__()
         self._session, self.finder = session, OfferFinder(session)
         self._remedy: WayOut | None = None
-        self.has_offers = False
         self.caption = label(tone="accent", scale="caption")
         self.use_best = button("Use the recommended", lambda: session.remove("plan"), look="link")
         self.pace, self.degrees = label(wraps=True, scale="title"), label(wraps=True, scale="large")
@@ -85,6 +84,10 @@ class PlanAnswer(QFrame):
         self.setMinimumHeight(answer_height(self))
         self.setFocusProxy(self.primary)
 
+    @property
+    def _is_program(self) -> bool:
+        return self._session.job is not None and isinstance(self._session.job.model, ProgramModel)
+
     def display(self) -> None:
         session = self._session
         self.finder.follow(True)
@@ -106,7 +109,6 @@ class PlanAnswer(QFrame):
         offers = offers[: _OFFERS_UNDER_RIVALS if rivals else _OFFERS_ALONE]
         for number, line in enumerate(self.offers):
             line.display(offers[number] if number < len(offers) else None)
-        self.has_offers = bool(offers)
         self.remark.setText("" if offers else self._remark(estimate))
         self.remark.setVisible(bool(self.remark.text()))
         self._beside.setVisible(session.error is None)
@@ -123,6 +125,11 @@ class PlanAnswer(QFrame):
         session = self._session
         has_plan = session.document.now.data.get("plan") is not None and not session.has_mesh
         is_best = estimate is not None and plan_cards.chosen_caption(session) == "Recommended"
+        # Without a plan, a program has its own sharding and not the search's.
+        self.use_best.setText(
+            "Use the program's own" if self._is_program else "Use the recommended"
+        )
+        is_best &= not self._is_program
         self.use_best.setVisible(has_plan and session.error is None and not is_best)
         for part in (self.degrees, self.rates, self.memory):
             part.setVisible(estimate is not None)
@@ -166,7 +173,7 @@ class PlanAnswer(QFrame):
             text = clipped(self._remedy.text, LONGEST_BUTTON)
         elif own_file(session.document):
             text = "Update my script"
-        elif job and isinstance(job.model, ProgramModel):
+        elif self._is_program:
             text = "See its collectives"
         elif job is None or own_target(job):
             text = "Get the launch script"
@@ -199,16 +206,16 @@ class PlanAnswer(QFrame):
         return ""
 
     def _act(self) -> None:
-        job = self._session.job
         if self._remedy:
             self.remedy_requested.emit(self._remedy)
-        elif job and isinstance(job.model, ProgramModel):
+        elif self._is_program:
             self.debug_requested.emit()
         else:
             self.export_requested.emit()
 
     def _take_rival(self, card: RivalCard) -> None:
-        if card.rival and card.rival.recommended and self.use_best.isVisible():
+        unplanned = self.use_best.isVisible() and not self._is_program
+        if card.rival and card.rival.recommended and unplanned:
             self._session.remove("plan")
         elif card.rival:
             self._session.use_plan(card.rival.estimate.plan)

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QWidget
 
 from shardwright.planning.fit.point import FitPoint
 from shardwright_app.figures.selection import Selection
+from shardwright_app.window.state import wording
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.widgets.canvas import Canvas
 from shardwright_app.window.widgets.inspector import Inspector
@@ -39,6 +40,11 @@ class Workspace(QWidget):
     def effect(self) -> str:
         """What the last edit did to its answer."""
         return self.session.effect
+
+    @property
+    def summary(self) -> str:
+        """What the engine did for its answer."""
+        return wording.search_summary(self.session)
 
     @property
     def pick(self) -> FitPoint | None:

@@ -1,7 +1,9 @@
 """What `improve` says of the chosen plan, asked only while somebody looks."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
@@ -18,14 +20,16 @@ from shardwright_app.phrases import (
     memory_needs,
 )
 from shardwright_app.plan_words import change_words
+from shardwright_app.window.state.answers.offers import Offer
 from shardwright_app.window.state.forms.field_text import text_of
 from shardwright_app.window.state.forms.labels import setting_words
 from shardwright_app.window.state.session import Session
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Suggestion:
-    change: Change
+    # Keys alone leave the plan to the search.
+    change: Change | Mapping[str, Any] = field(compare=False)
     title: str
     figures: str
     # What else it alters or needs; empty if nothing.
@@ -56,6 +60,23 @@ class Adviser:
             self.task.reset()
 
 
+def with_offers(found: Suggestions, offers: Sequence[Offer]) -> Suggestions:
+    """First those of Plan's card that are not listed already, since they may change the plan."""
+    listed = [each.change.set for each in found.listed if isinstance(each.change, Change)]
+    added = tuple(
+        Suggestion(offer.changes, offer.title, offer.outcome, offer.needs, _keys(offer.changes))
+        for offer in offers
+        if offer.changes not in listed
+    )
+    if not (found.fits and added):
+        return found
+    return Suggestions("Changes that are faster and fit:", (*added, *found.listed), True)
+
+
+def _keys(changes: Mapping[str, Any]) -> tuple[str, ...]:
+    return tuple(f"{key}: {text_of(value) or 'default'}" for key, value in changes.items())
+
+
 def _suggestions(job: Job, progress: Progress) -> Suggestions:
     try:
         advice = improve(job, progress=progress)
@@ -82,6 +103,5 @@ def _suggestion(advice: Advice, change: Change, title: str) -> Suggestion:
     estimate, others = change.estimate, altered(change)
     figures = f"{changed_step(change)}, {memory_needs(estimate)}, {estimate.verdict}"
     diff = [line for flag in flag_diff(advice, change) or () for line in flag.lines()]
-    keys = [f"{key}: {text_of(value) or 'default'}" for key, value in change.set.items()]
     marks = f"Alters {others}. {change.needs}".strip() if others else change.needs
-    return Suggestion(change, title, figures, marks, tuple(diff or keys))
+    return Suggestion(change, title, figures, marks, tuple(diff) or _keys(change.set))

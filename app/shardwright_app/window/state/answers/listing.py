@@ -1,6 +1,7 @@
 """The collectives on show in Debug: the job's own, the solver's, both, or XLA's."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal, TypeAlias
 
@@ -10,7 +11,9 @@ from shardwright.core.units import format_bytes, format_time
 from shardwright.formats.job.compiled import compiled_alone, compiled_beside
 from shardwright.planning.collectives.diagnoses import ShardingDiagnosis
 from shardwright.planning.collectives.entry import ListedCollective, by_kind, step_bytes
-from shardwright.planning.collectives.report import collectives_of
+from shardwright.planning.collectives.placement import placed
+from shardwright.planning.collectives.report import Collectives, collectives_of
+from shardwright.planning.ilp.description import Description
 from shardwright.spec.job import Job
 from shardwright.spec.presets import device_title
 from shardwright_app.figures.selection import Selection
@@ -41,6 +44,11 @@ class Listing:
     diagnoses: tuple[ShardingDiagnosis, ...] = ()
     changes: tuple[TrafficChange, ...] = ()
     notes: tuple[str, ...] = ()
+    # What the pale parts of the bars add up to.
+    hidden_s: float = 0.0
+    # Of XLA's beside a graph: each entry at its place there, and those for the graph to draw.
+    places: Mapping[ListedCollective, ListedCollective] = field(default_factory=dict)
+    drawn: Collectives | None = None
 
 
 class Lister:
@@ -69,10 +77,11 @@ class Lister:
         session = self._session
         subject, job = session.current, session.job
         if self.side == "compiled" and self.compiled and job and not session.reading:
-            beside = job if self.has_graph else None
+            graph = session.mine.sharded.description if session.mine and self.has_graph else None
+            beside = (job, graph) if graph else None
             cluster = _cluster_for(self.compiled, job, session.document.now.data)
             settings = {"cluster": cluster, "mesh": self.compiled_mesh}
-            key = (self.compiled, beside, repr(settings))
+            key = (self.compiled, job if beside else None, id(graph), repr(settings))
             self.task.run(key, partial(_compiled, self.compiled, beside, settings))
         elif subject and session.mine and self.side == "difference":
             self.task.run((self.side, subject.sharded), partial(_both, session.mine, subject))
@@ -82,8 +91,10 @@ class Lister:
             self.task.reset()
 
 
-def place_of(topic: Topic, subject: Subject | None) -> Selection | None:
-    """Where it is in the graph. XLA's own collectives are found by their line."""
+def place_of(topic: Topic, subject: Subject | None, listing: Listing | None) -> Selection | None:
+    """Where it is in the graph."""
+    if listing and isinstance(topic, ListedCollective):
+        topic = listing.places.get(topic, topic)
     if isinstance(topic, ListedCollective) and (edge := topic.edge):
         return Selection("edge", (edge.source, edge.target, edge.input))
     operators = subject.sharded.description.operators if subject else ()
@@ -108,7 +119,8 @@ def _one(subject: Subject, _: Progress) -> Listing:
         detail = "No device sends anything to another."
     detail += f"\nMemory: {device_memory(found.estimate)}, {VERDICTS[found.estimate.verdict]}."
     notes = found.notes if subject.sharded.cannot_run or subject.sharded.conflict else ()
-    return Listing(headline, detail, found.entries, found.diagnoses, notes=notes)
+    hidden_s = sum(entry.time_s - entry.exposed_s for entry in found.entries)
+    return Listing(headline, detail, found.entries, found.diagnoses, (), notes, hidden_s)
 
 
 def _both(mine: Subject, solvers: Subject, _: Progress) -> Listing:
@@ -133,10 +145,13 @@ def _cluster_for(compiled: CompiledFile, job: Job, data: Document) -> Document:
 
 
 def _compiled(
-    compiled: CompiledFile, beside: Job | None, settings: Document, progress: Progress
+    compiled: CompiledFile,
+    beside: tuple[Job, Description] | None,
+    settings: Document,
+    progress: Progress,
 ) -> Listing:
     if beside:
-        found = compiled_beside(compiled.path, beside, progress)
+        found = compiled_beside(compiled.path, beside[0], progress)
     else:
         found = compiled_alone(compiled.path, settings)
     entries, cluster = found.entries, found.cluster
@@ -145,8 +160,11 @@ def _compiled(
         f"{format_bytes(step_bytes(entries))} a step. "
         f"Priced on {cluster.devices:,} × {device_title(cluster.device.name)}."
     )
-    if found.modelled:
-        modelled_s = sum(entry.time_s for entry in found.modelled.entries)
-        detail += f" The model of your sharding has {format_time(modelled_s)}."
     headline = f"{format_time(sum(entry.time_s for entry in entries))} of collectives"
-    return Listing(headline, detail, entries, notes=found.notes)
+    if not (beside and (modelled := found.modelled)):
+        return Listing(headline, detail, entries, notes=found.notes)
+    modelled_s = sum(entry.time_s for entry in modelled.entries)
+    detail += f" The model of your sharding has {format_time(modelled_s)}."
+    places = placed(entries, modelled.entries, beside[1])
+    drawn = replace(modelled, entries=tuple(places.values()))
+    return Listing(headline, detail, entries, notes=found.notes, places=places, drawn=drawn)

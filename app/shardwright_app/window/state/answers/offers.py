@@ -13,14 +13,15 @@ from shardwright.planning.improve import suggestions
 from shardwright.planning.improve.change import Change
 from shardwright.planning.search.cluster_size import smallest_cluster
 from shardwright.planning.search.search import Ranking, search
+from shardwright.planning.select import without_programs_mesh
 from shardwright.spec import presets
-from shardwright.spec.custom_graph import GraphModel
+from shardwright.spec.custom_graph import GraphModel, ProgramModel
 from shardwright.spec.job import Job
 from shardwright.spec.overrides import with_overrides
 from shardwright_app.phrases import counted, device_memory
-from shardwright_app.plan_words import VERDICTS, change_words, pace, speed_beside
+from shardwright_app.plan_words import VERDICTS, change_words, pace, plan_title, speed_beside
 from shardwright_app.window.state.document import Revision
-from shardwright_app.window.state.edits import FIRST_LORA_RANK
+from shardwright_app.window.state.edits import FIRST_LORA_RANK, section_of
 from shardwright_app.window.state.forms.fields import field_for
 from shardwright_app.window.state.forms.labels import setting_words, value_words
 from shardwright_app.window.state.session import Session
@@ -75,6 +76,8 @@ class OfferFinder:
             self.task.stream(job, partial(_ways_out, job, ranking, session.document.now))
         elif mine and not isinstance(job.model, GraphModel):
             self.task.run(job, partial(_gains, job, ranking, mine.sharded.recipe_estimate))
+        elif mine and isinstance(job.model, ProgramModel) and job.model.gives_mesh:
+            self.task.run(job, partial(_other_mesh, job, mine.estimate))
 
 
 def has_no_plan(session: Session) -> bool:
@@ -120,11 +123,24 @@ def _gains(
     return tuple(_offer(change, current) for change in changes)
 
 
-def _offer(change: Change, current: Estimate) -> Offer:
-    estimate = change.estimate
-    outcome = speed_beside(estimate, current)
+def _other_mesh(job: Job, current: Estimate, progress: Progress) -> tuple[Offer, ...]:
+    """The search's best, where it beats the mesh that a program brings."""
+    job = without_programs_mesh(job)
+    best = search(job, 1, progress).best
+    if best is None or (current.verdict != "fails" and best.step_s >= current.step_s):
+        return ()
+    title, changes = f"Another mesh: {plan_title(best.plan)}", {"plan": section_of(job, best.plan)}
+    return (Offer(title, _outcome(best, current), changes),)
+
+
+def _outcome(estimate: Estimate, current: Estimate) -> str:
     if estimate.verdict != current.verdict:
-        outcome = f"{VERDICTS[estimate.verdict]}, {_figures(estimate)}"
+        return f"{VERDICTS[estimate.verdict]}, {_figures(estimate)}"
+    return speed_beside(estimate, current)
+
+
+def _offer(change: Change, current: Estimate) -> Offer:
+    outcome = _outcome(change.estimate, current)
     needs = "" if change.needs.startswith("Needs nothing") else change.needs
     return Offer(setting_words(change.set) or change_words(change), outcome, change.set, needs)
 
