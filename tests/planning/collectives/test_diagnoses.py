@@ -79,6 +79,21 @@ def test_a_constraint_that_its_consumer_undoes(tmp_path, constraint):
     assert "mlp.py:6" in first["message"]
 
 
+def test_a_needless_gather_is_counted_whole_and_mended_first(tmp_path):
+    path, mended = tmp_path / "loss.mlir", tmp_path / "mended.mlir"
+    path.write_text(one_matmul('{}, {"model"}', '{"data"}, {}'))
+    mended.write_text(one_matmul('{}, {"model"}', '{"data"}, {"model"}'))
+    found = shardwright.collectives(path, H100)
+    gathers = [entry for entry in found["collectives"] if entry["kind"] == "all-gather"]
+    first = found["diagnoses"][0]
+    assert "backward" in {entry["phase"] for entry in gathers}
+    assert first["time_s"] == pytest.approx(sum(entry["time_s"] for entry in gathers))
+    assert first["message"].endswith("state P('data', 'model') there")
+    change = shardwright.shard(path, H100)["difference"]["changes"][0]
+    assert [edit["after"] for edit in change["edits"]] == ["P('data', 'model')"]
+    assert change["step_s"] == pytest.approx(shardwright.estimate(mended, H100)["step_s"])
+
+
 def test_a_weight_that_is_stored_across_its_use(tmp_path):
     first = diagnoses(tmp_path, '{"model"}, {}', '{"data"}, {"model"}')[0]
     assert (first["rule"], first["source"]) == ("program.spec", "mlp.py:4")

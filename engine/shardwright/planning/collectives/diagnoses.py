@@ -15,6 +15,7 @@ from shardwright.mesh.layout import Layout
 from shardwright.model.graph import Edge, Kind, Operator
 from shardwright.planning.collectives.entry import ListedCollective, step_bytes
 from shardwright.planning.collectives.runs import display_name, readers, source_of
+from shardwright.planning.collectives.specs import axis_splits, partition_spec
 from shardwright.program.propagation import BrokenSplit
 from shardwright.sharding.context import ShardingContext
 from shardwright.sharding.strategies import Sharding, input_port, output_port
@@ -34,7 +35,7 @@ _COMPUTE = (Term.COMPUTE_FORWARD_S, Term.COMPUTE_BACKWARD_S)
 
 @dataclass(frozen=True)
 class ShardingDiagnosis:
-    """One fault. `time_s` is what it costs in a step, or 0 where it costs only memory."""
+    """One fault. `time_s` is of its collectives or idle work in a step; a fix may save more."""
 
     rule: str
     message: str
@@ -202,13 +203,15 @@ class _Case:
     def _fight(self, stated: Operator, edge: Edge) -> ShardingDiagnosis | None:
         user, given = self._graph[edge.target], _places(self._made(stated))
         wanted = input_port(user, edge.input, self._sharding[user.name]).value
+        route = dict.fromkeys([edge, *self._graph.consumers(stated.name)])
+        after = [entry for each in route for entry in self._on_edge[each]]
         for axis, dim in _places(wanted).items():
             if given.get(axis, dim) != dim:
-                route = {edge, *self._graph.consumers(stated.name)}
-                fault = f"puts {axis} on {given[axis]}"
-                entries = [entry for each in route for entry in self._on_edge[each]]
+                fault, entries = f"puts {axis} on {given[axis]}", after
             elif axis not in given and stated.inputs:
-                fault, entries = f"has the tensor gathered over {axis}", self._gathers_for(stated)
+                before = [entry for entry in self._gathers_for(stated) if axis in entry.axes]
+                # Its gradient is gathered too.
+                fault, entries = f"has the tensor gathered over {axis}", before and before + after
             else:
                 continue
             if entries := [entry for entry in entries if axis in entry.axes]:
@@ -216,10 +219,17 @@ class _Case:
                 message = (
                     f"the {what} {located(stated)} {fault}, but its consumer {located(user)} "
                     f"splits {dim} over {axis}, which moves {format_bytes(step_bytes(entries))} "
-                    f"in a step; state {wanted.text(self._mesh)} there"
+                    f"in a step; state {self._spelt(stated, wanted)} there"
                 )
                 return _diagnosis("spec", message, stated, _seconds(entries))
         return None
+
+    def _spelt(self, operator: Operator, layout: Layout) -> str:
+        model = self._context.job.model
+        is_jax = isinstance(model, ProgramModel) and model.program.trace.framework == "jax"
+        if is_jax and operator.origin:
+            return partition_spec(axis_splits(operator.origin, layout))
+        return layout.text(self._mesh)
 
     def crossed_weights(self) -> Iterator[ShardingDiagnosis]:
         """Matmuls that follow a weight's spec, and so undo the split in which their input comes.

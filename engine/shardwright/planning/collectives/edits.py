@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from math import prod
 from typing import Literal
 
-from shardwright.mesh.layout import Axes, Layout
+from shardwright.mesh.layout import Layout
 from shardwright.model.graph import Kind, Operator, Origin
 from shardwright.planning.collectives.diagnoses import located, reshape_fix
 from shardwright.planning.collectives.runs import display_name, readers, source_of
+from shardwright.planning.collectives.specs import axis_splits, partition_spec, placements
 from shardwright.sharding.context import ShardingContext
 from shardwright.sharding.pins import pin_text
 from shardwright.sharding.strategies import Sharding, input_port, output_port
@@ -132,13 +133,10 @@ class _ProgramEdits:
         return output_port(operator, sharding[operator.name]).value
 
     def _spelt(self, operator: Operator, origin: Origin, sharding: Sharding) -> str:
-        by_dim = self._layout(operator, sharding).by_dim
-        splits = [sum((by_dim.get(dim, ()) for dim in dims), ()) for dims in origin.axes]
-        if origin.stacked_axis is not None:
-            splits.insert(origin.stacked_axis, ())
+        splits = axis_splits(origin, self._layout(operator, sharding))
         if self._jax:
-            return _partition_spec(splits)
-        return _placements(splits, self._context.stage_mesh.views[operator.output.view])
+            return partition_spec(splits)
+        return placements(splits, self._context.stage_mesh.views[operator.output.view])
 
     def _buried(self, operator: Operator, origin: Origin) -> str | None:
         """A split dim behind another in one axis of the program, which no spec can name."""
@@ -151,14 +149,3 @@ class _ProgramEdits:
                 ways = prod(mesh[axis] for axis in by_dim[dim])
                 outer_is_left |= ways < self._context.first_sizes[dim]
         return None
-
-
-def _partition_spec(splits: list[Axes]) -> str:
-    entries = (axes if len(axes) > 1 else next(iter(axes), None) for axes in splits)
-    return f"P({', '.join(map(repr, entries))})"
-
-
-def _placements(splits: list[Axes], mesh_axes: Axes) -> str:
-    dims = {axis: number for number, axes in enumerate(splits) for axis in axes}
-    placed = (f"Shard({dims[axis]})" if axis in dims else "Replicate()" for axis in mesh_axes)
-    return f"[{', '.join(placed)}] on ({', '.join(mesh_axes)})"

@@ -5,7 +5,7 @@ operators that touch one another, with or without their weights. Each round esti
 changes in full, and of those that gain nearly the most, takes the one with the fewest edits.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -17,13 +17,15 @@ from shardwright.cost.estimate import Estimate, from_terms
 from shardwright.cost.ops.edges import edge_layouts, edge_terms
 from shardwright.cost.ops.operators import price_operator
 from shardwright.cost.terms import Term, Terms
+from shardwright.mesh.layout import Axes
 from shardwright.model.counts import elements
 from shardwright.model.graph import Edge, Graph, Kind, Operator
 from shardwright.planning.collectives.edits import edits_between
+from shardwright.planning.collectives.runs import readers
 from shardwright.planning.ilp.constraints import constraints_of
 from shardwright.sharding.context import ShardingContext
 from shardwright.sharding.recipe import leaders, parameter_stored_as
-from shardwright.sharding.strategies import Sharding, Strategy, output_port
+from shardwright.sharding.strategies import Sharding, Strategy, input_port, output_port
 
 # The solver stops this near its bound, and a smaller gain is not worth leaving the recipe for.
 GAP = 1e-3
@@ -66,11 +68,11 @@ class ShardingWalk:
             yield (here := there)
 
     def _best_from(self, here: WalkPoint) -> WalkPoint | None:
-        """A broken split first. Only where no single group gains are all taken at once."""
+        """A fault first. Only where no single group gains are all taken at once."""
         goal = self._goal
         groups = dict.fromkeys(self._groups(here.sharding))
         moves: list[Sharding] = [{name: goal[name] for name in group} for group in groups]
-        mended = [*self._mended_reshapes(here.sharding)]
+        mended = [*self._mended_reshapes(here.sharding), *self._mended_constraints(here.sharding)]
         return self._best(here, mended) or self._best(here, moves) or self._best(here, [goal])
 
     def _best(self, here: WalkPoint, moves: list[Sharding]) -> WalkPoint | None:
@@ -135,6 +137,29 @@ class ShardingWalk:
             if operand.producer not in (maker.name, *self._pins):
                 move[operand.producer] = Strategy.of(made)
         yield from moves.values()
+
+    def _mended_constraints(self, sharding: Sharding) -> Iterator[Sharding]:
+        """A constraint that leaves whole what its consumer splits takes that split."""
+        graph = self._graph
+        for stated in (op for op in graph.order if op.function == "constraint"):
+            own = output_port(stated, sharding[stated.name]).value
+            for edge in readers(graph, stated.name):
+                wanted = input_port(graph[edge.target], edge.input, sharding[edge.target]).value
+                added = {d: axes for d, axes in wanted.by_dim.items() if axes != own.by_dim.get(d)}
+                # It binds its producer too, and a fan-out between the two.
+                bound = {stated.name, stated.inputs[0].producer, graph.source(stated).name}
+                move = {
+                    name: Strategy.of(dict(sharding[name].splits) | added)
+                    for name in sorted(bound)
+                    if self._can_add(graph[name], sharding[name], added)
+                }
+                if added and stated.name in move:
+                    yield move
+
+    def _can_add(self, operator: Operator, strategy: Strategy, splits: Mapping[str, Axes]) -> bool:
+        free = set(operator.output.dims) - set(operator.whole)
+        unused = all(axes and strategy.used.isdisjoint(axes) for axes in splits.values())
+        return operator.name not in self._pins and splits.keys() <= free and unused
 
     def _connected(self, names: list[str]) -> Iterator[_Group]:
         left = dict.fromkeys(names)
