@@ -13,8 +13,8 @@ from shardwright_app.phrases import speed_words
 METHOD_NAMES: Mapping[Method, str] = {"full": "Full fine-tuning", "lora": "LoRA", "qlora": "QLoRA"}
 
 _LIMITS: Mapping[Limit | None, str] = {
-    "positions": ", the model's own limit",
-    "host": ", by the host's memory",
+    "positions": " (the model's limit)",
+    "host": " (the host's limit)",
 }
 _DRAWBACKS: Mapping[Method, str] = {
     "lora": "trains only adapters",
@@ -36,13 +36,13 @@ def answer(found: FitResult) -> str:
 
 
 def why_not_faster(found: FitResult) -> str:
-    """Why the fastest method is not the recommended one; empty if it is."""
+    """Why a faster method, or one without offload, is not the recommended one; or else empty."""
     points = [each.fastest for each in found.methods.values() if each.fastest]
     if not (chosen := found.recommended):
         return ""
     best = max(points, key=lambda point: point.tokens_per_s)
     if (ratio := best.tokens_per_s / chosen.tokens_per_s) < _NOTICEABLE:
-        return ""
+        return _why_offload(chosen, points)
     if METHODS.index(best.method) > METHODS.index(chosen.method):
         reason = _DRAWBACKS[best.method]
     elif METHODS.index(best.method) < METHODS.index(own_method(found.job)):
@@ -52,8 +52,16 @@ def why_not_faster(found: FitResult) -> str:
     return f"{METHOD_NAMES[best.method]} is {speed_words(ratio)}, but {reason}."
 
 
+def _why_offload(chosen: FitPoint, points: list[FitPoint]) -> str:
+    later = METHODS[METHODS.index(chosen.method) + 1 :]
+    other = next((p for p in points if p.method in later and not p.host_gib), None)
+    if not (chosen.host_gib and other):
+        return ""
+    return f"{METHOD_NAMES[other.method]} needs no offload, but {_DRAWBACKS[other.method]}."
+
+
 def reach(found: MethodFit) -> str:
-    """As in "up to 40,960 tokens, the model's own limit"."""
+    """As in "up to 864 tokens; with offload, up to 40,960 (the model's limit)"."""
     if found.longest is None:
         return "does not fit"
     longest, limit = found.longest, _LIMITS.get(found.limit, "")
@@ -61,11 +69,11 @@ def reach(found: MethodFit) -> str:
         return f"up to {longest.seq:,} tokens{limit}"
     offload = "with offload"
     if longest.job.cluster.host_memory_gib is None:
-        offload += f" to a host of {ceil(longest.host_gib / HOST_SHARE):,} GiB"
-    limit = limit and f"{limit},"
+        offload += f" to {ceil(longest.host_gib / HOST_SHARE):,} GiB of RAM"
+    offloaded = f"{offload}, up to {longest.seq:,} tokens{limit}"
     if (on_devices := found.without_offload) is None:
-        return f"up to {longest.seq:,} tokens{limit} {offload}"
-    return f"up to {on_devices.seq:,} tokens, or {longest.seq:,}{limit} {offload}"
+        return f"only {offloaded}"
+    return f"up to {on_devices.seq:,} tokens; {offloaded}"
 
 
 def point_figures(point: FitPoint) -> str:

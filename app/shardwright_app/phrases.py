@@ -182,6 +182,12 @@ def printable(text: str) -> str:
 COLLECTIVE_HEADERS = ("collective", "over", "received", "times", "time", "exposed", "at", "cause")
 
 
+def without_folder(text: str, source: str | None) -> str:
+    """Where `source` is `folder/file:line`, the text's files in that folder by their names."""
+    folder = (source or "").removesuffix(PureWindowsPath(source or "").name)
+    return text.replace(f" at {folder}", " at ")
+
+
 def collective_place(entry: ListedCollective) -> str:
     """Its line, without the file's folders; or else its operator."""
     return printable(PureWindowsPath(entry.source).name if entry.source else entry.operator)

@@ -4,9 +4,12 @@ from collections.abc import Container
 
 from shardwright.core.units import format_count, format_time
 from shardwright.cost.estimate import Estimate
+from shardwright.cost.uncertainty import RESOLUTION
 from shardwright.planning.improve.change import Change
+from shardwright.planning.search.search import Ranking
+from shardwright.planning.search.shortlist import NEAR
 from shardwright.spec.plan import DEFAULT_SCHEDULES, Plan
-from shardwright_app.phrases import spaced, speed_words
+from shardwright_app.phrases import counted, spaced, speed_words
 
 DOT = " · "
 VERDICTS = {"fits": "fits", "tight": "may run out of memory", "fails": "out of memory"}
@@ -101,6 +104,21 @@ def rates(estimate: Estimate) -> list[str]:
     elif estimate.device_hours is not None:
         words.append(f"{format_count(estimate.device_hours)} device-hours")
     return words
+
+
+def why_recommended(ranking: Ranking) -> str:
+    best, tied = ranking.best, ranking.indistinct - 1
+    if best is None:
+        return ""
+    room = "have memory to spare" if best.verdict == "fits" else "may fit, though none has room"
+    words = [f"Of {counted(ranking.priced, 'valid plan')}, it is the fastest of those that {room}"]
+    words[0] += f"; a simpler setting wins within {NEAR - 1:.0%}."
+    if ranking.tight:
+        speed = speed_beside(ranking.tight[0], best)
+        words.append(f"The fastest of all is {speed}, but may run out of memory.")
+    if tied > 0:
+        words.append(f"In All plans, {tied:,} more are within {RESOLUTION:.0%}: too close to call.")
+    return " ".join(words)
 
 
 def speed_beside(estimate: Estimate, other: Estimate) -> str:

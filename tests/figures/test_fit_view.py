@@ -59,4 +59,5 @@ def test_no_text_overlaps_and_a_method_that_fails_says_what_helps(found, size):
 
 def test_a_long_caption_wraps_and_keeps_its_unit(found):
     words = " ".join(text for text, _ in shown(found, FitView.min_size).sheet().texts)
-    assert all(fit_phrases.reach(limits) in words for limits in found.methods.values())
+    captions = (fit_phrases.reach(limits) for limits in found.methods.values())
+    assert all(caption.replace("; ", " ") in words for caption in captions)

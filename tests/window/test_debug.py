@@ -133,12 +133,16 @@ def test_compiled_hlo_is_listed_alone_or_beside_its_program(user, shared_data, t
     assert user.debug.remark.isVisible()
     assert hlo.name in user.debug.remark.text()
 
+    assert "does not match" not in listed.detail.text()
     assert "Locate the file" in user.inspector.text.toPlainText()
     (tmp_path / "moved.py").write_text("".join(f"line_{n}()\n" for n in range(1, 200)))
     user.names(tmp_path / "moved.py")
     user.inspector.text.anchorClicked.emit(QUrl("locate"))
     user.settle()
     assert f"line_{expected[0].source.rpartition(':')[2]}()" in user.inspector.text.toPlainText()
+
+    user.drop(folder / "fsdp_good.step.hlo.gz")
+    assert "does not match qkv_bad_reshape" in listed.detail.text()
 
 
 def test_a_pytorch_program_gets_devices_enough_to_have_collectives(user):

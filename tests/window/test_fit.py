@@ -114,4 +114,28 @@ def test_the_answer_says_that_it_leaves_the_jobs_framework(start, quick, without
     answered(user)
     assert "Not the job's framework" in user.fit.installs.text()
     host_gib = user.fit.fitter.found.methods["full"].fastest.host_gib
-    assert f"Offloads {host_gib:.0f}\xa0GiB" in user.fit.methods["full"].detail.text()
+    assert f"{host_gib:.0f}\xa0GiB\xa0offloaded" in user.fit.methods["full"].detail.text()
+
+
+def test_plan_offers_what_fit_found_where_that_is_faster(start, quick, without_grid):
+    user = start("lora-8b")
+    user.press("Fit")
+    point = answered(user)
+    user.press("Plan")
+    user.settle()
+    assert user.session.mine.estimate.tokens_per_s < point.tokens_per_s
+    user.click(user.card.offers[0].apply)
+    user.settle()
+    assert user.session.mine.estimate.tokens_per_s == pytest.approx(point.tokens_per_s)
+    assert user.card.offers[0].offer is None
+
+
+def test_an_offload_is_explained_and_asks_for_the_hosts_memory(start, quick, without_grid):
+    job = {"model": "qwen3-14b", "cluster.device": "rtx-3090", "training.seq": 4096}
+    user = start("lora-8b", job)
+    user.press("Fit")
+    assert answered(user).host_gib
+    words = " ".join(text for text, _ in user.fit.canvas.view.sheet().texts)
+    assert "QLoRA needs no offload" in words
+    user.click(user.fit.host)
+    assert user.forms.editors["cluster.host_memory_gib"].hasFocus()

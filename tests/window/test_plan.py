@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QImage
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QMessageBox
 
 from shardwright.core.units import format_time
 from shardwright.formats.importers.launch_file import import_launch
 from shardwright.planning.search import search
 from shardwright.planning.select import without_programs_mesh
+from shardwright.spec import presets
 from shardwright_app.figures.catalog import VIEWS
 from shardwright_app.figures.selection import Selection
 from shardwright_app.window.state.answers import advice, offers
@@ -323,3 +324,36 @@ def test_a_jax_program_is_offered_the_mesh_that_the_plan_command_finds(start):
     user.click(user.card.use_best)
     user.settle()
     assert user.session.job.mesh == own.mesh
+
+
+def test_one_jobs_offers_are_not_shown_for_the_next(user, monkeypatch):
+    fp8 = offers.Offer("FP8", "faster", {"training.precision": "fp8"})
+    monkeypatch.setattr(offers, "_gains", lambda *_: (fp8,))
+    user.type("training.global_batch", "64")
+    user.until(lambda: user.card.offers[0].offer)
+    user.press("Debug")
+    user.answer(QMessageBox.StandardButton.Discard)
+    user.drop(presets.programs()["torch-vit"])
+    user.press("Plan")
+    user.settle()
+    assert fp8 not in [line.offer for line in user.card.offers]
+
+
+def test_the_card_says_why_its_plan_is_recommended(user):
+    user.click(user.card.why)
+    user.settle()
+    assert user.views.name == "compare"
+    assert f"Of {user.session.ranking.priced:,} valid plans" in user.plan.reason.text()
+    user.pick(1)
+    user.settle()
+    assert not user.card.why.isVisible()
+
+
+def test_the_table_says_what_it_leaves_out(user):
+    user.show_view("table")
+    families = {(e.plan.tp, e.plan.pp) for e in user.session.ranking.plans}
+    assert len(families) == len(user.session.ranking.plans)
+    user.click(user.plan.every)
+    user.settle()
+    assert len(user.session.ranking.plans) > len(families)
+    assert user.menus.actions["List every plan"].isChecked()

@@ -94,6 +94,7 @@ class Menus:
         self.actions[panels.front.title].setChecked(True)
         self.actions["Plan's cards"].setChecked(not panels.plan.answer.isHidden())
         self.actions["Plan's cards"].setEnabled(panels.front is panels.plan)
+        self.actions["List every plan"].setChecked(session.lists_every_plan)
         self.actions["Job panel"].setChecked(not panels.forms.isHidden())
 
     def _file(self, menu: QMenu) -> None:

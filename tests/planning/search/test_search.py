@@ -9,7 +9,7 @@ from shardwright.cost.estimate import estimate
 from shardwright.planning.balance.balance import balance
 from shardwright.planning.check.check import check
 from shardwright.planning.search.cluster_size import smallest_cluster
-from shardwright.planning.search.search import search
+from shardwright.planning.search.search import search, with_headroom
 from shardwright.spec.plan import PlanSection
 
 SMALL = {"model.layers": 6, "cluster.nodes": 2, "cluster.memory_gib": 24}
@@ -124,3 +124,14 @@ def test_a_search_stops_when_cancelled():
     progress = Progress(lambda task, done, total: task == "Pricing" and progress.cancel())
     with pytest.raises(CancelledError):
         search(job_of(), progress=progress)
+
+
+def test_most_headroom_is_the_lightest_plan_within_five_percent():
+    job = job_of(SMALL | {"cluster.memory_gib": 80, "search.cp": 1, "search.vpp": 1})
+    ranking = with_headroom(search(job, 3), Progress())
+    every = search(job, 100_000, every=True).plans
+    near = [each for each in every if each.step_s <= 1.05 * ranking.best.step_s]
+    least_gib = min(each.device_gib for each in near)
+    assert least_gib < 0.9 * ranking.best.device_gib
+    assert ranking.most_headroom.device_gib == pytest.approx(least_gib, abs=0.1)
+    assert ranking.most_headroom.plan in [each.plan for each in near]

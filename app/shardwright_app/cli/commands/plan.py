@@ -18,7 +18,7 @@ from shardwright.formats.results import ranking_json
 from shardwright.formats.tables.plans import plans_csv
 from shardwright.planning.defaults import brief_section
 from shardwright.planning.improve import suggestions
-from shardwright.planning.search.search import Ranking, search
+from shardwright.planning.search.search import Ranking, search, with_headroom
 from shardwright.planning.select import NothingFitsError, with_plan, without_programs_mesh
 from shardwright.spec.job import Job
 from shardwright.spec.overrides import parse_overrides, with_overrides
@@ -26,7 +26,7 @@ from shardwright.spec.plan import Plan
 from shardwright_app.cli import text
 from shardwright_app.cli.arguments import add_job, job_from, positive
 from shardwright_app.cli.outcome import Outcome
-from shardwright_app.plan_words import other_settings, plan_text
+from shardwright_app.plan_words import other_settings, plan_text, speed_beside
 
 _TIGHT_SHOWN = 3
 
@@ -55,6 +55,9 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
         gain = tight[0].tokens_per_s / best.tokens_per_s - 1
         lead = f"Up to {gain:.1%} faster, but tight: they may run out of memory. --all ranks them."
         lines += ["", lead, _table(tight, ranked=False)]
+    if light := with_headroom(ranking, progress).most_headroom:
+        lead = f"Most headroom, and {speed_beside(light, best)}, which is too close to call:"
+        lines += ["", lead, _table((light,), ranked=False)]
     suggested = suggestions.for_ranking(job, ranking, progress)
     lines += text.suggestions(suggested, best.verdict)
     if arguments.candidates:

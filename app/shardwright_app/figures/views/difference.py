@@ -8,7 +8,7 @@ from shardwright_app.figures.toolkit.sheet import Box, Depth, Point, Sheet
 from shardwright_app.figures.toolkit.text import TextRun, wrapped
 from shardwright_app.figures.view import View
 from shardwright_app.figures.wording import SUBTITLE, TEXT, TOP, heading, plan_line
-from shardwright_app.phrases import change_gain, counted, difference_lead, printable
+from shardwright_app.phrases import change_gain, counted, difference_lead, printable, without_folder
 
 _BAR, _LINE, _GAP = 26.0, 16.0, 8.0
 _EXPORTED_LINES = 24
@@ -103,7 +103,7 @@ def _lines(change: ShardingChange, width: float, most: int) -> _Lines:
     """As many whole edits as fit in so many lines, and a count of the rest."""
     lines: _Lines = []
     for number, edit in enumerate(change.edits):
-        own = wrapped(printable(edit.text), TEXT, width - 44)
+        own = wrapped(printable(without_folder(edit.text, edit.source)), TEXT, width - 44)
         left = len(change.edits) - number
         if len(lines) + len(own) + (left > 1) > most:
             return [*lines, (None, f"{counted(left, 'more edit')}, which the shard command lists")]

@@ -73,7 +73,11 @@ class FitView(Picture[FitResult]):
         name = TextRun(fit_phrases.METHOD_NAMES[method], theme.text, bold=True)
         sheet.text(area.x, area.y + 10, (name,), 12, room=area.width)
         reaches = {
-            each: wrapped(fit_phrases.reach(its), TEXT, area.width)
+            each: [
+                line
+                for part in fit_phrases.reach(its).split("; ")
+                for line in wrapped(part, TEXT, area.width)
+            ]
             for each, its in found.methods.items()
         }
         for number, line in enumerate(reaches[method]):

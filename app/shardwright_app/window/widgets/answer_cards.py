@@ -133,8 +133,9 @@ class RivalCard(ChoiceCard):
             plan = rival.estimate.plan
             self.caption.setText(rival.caption.upper())
             self.speed.setText(rival.speed)
-            instead = TextRun(clipped(f"With {DOT.join(rival.differences)}", 60), theme().text)
-            set_line(self.degrees, (instead,) if rival.differences else degrees_line(plan))
+            instead = TextRun(clipped(rival.instead, 60), theme().text)
+            mark = TextRun(rival.mark and DOT + listed([rival.mark]), theme().text)
+            set_line(self.degrees, (instead,) if rival.instead else (*degrees_line(plan), mark))
             self.memory.display(rival.estimate, brief=True)
             self.setAccessibleName(f"{rival.caption}: {plan_title(plan)}, {rival.speed}")
             self.setToolTip(tooltip(f"{DOT.join(plan_settings(plan))}\nClick to use this plan."))

@@ -110,7 +110,6 @@ class DebugWorkspace(Workspace):
         self._side = splitter(Qt.Orientation.Vertical, listing)
         self._side.setMinimumWidth(inspector.minimumWidth())
         self._split = splitter(Qt.Orientation.Horizontal, self.views, self._side)
-        self._split.setStretchFactor(0, 1)
         self._work = QWidget()
         column(self._work, self._bare, gap=0).addWidget(self._split, 1)
         self._bare.hide()

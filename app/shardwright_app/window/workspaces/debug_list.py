@@ -11,6 +11,7 @@ from shardwright.core.units import format_bytes, format_time
 from shardwright.planning.collectives.diagnoses import ShardingDiagnosis
 from shardwright.planning.collectives.difference import Difference
 from shardwright.planning.collectives.entry import ListedCollective
+from shardwright.spec.custom_graph import ProgramModel
 from shardwright_app.figures.toolkit.text import Line, TextRun
 from shardwright_app.figures.toolkit.theme import Theme
 from shardwright_app.figures.wording import axes_line
@@ -97,6 +98,11 @@ class CollectiveList(QWidget):
         found = self._listing or Listing("No listing" if stuck else "Working…", "")
         self.headline.setText(found.headline)
         lines = [task.error] if task.error else [*found.detail.splitlines(), *found.notes[:1]]
+        if not lister.has_graph and session.job and isinstance(session.job.model, ProgramModel):
+            name = session.job.model.name
+            lines.append(
+                f"It does not match {name}, so it stands alone. The other tabs are of {name}."
+            )
         self.detail.setText("\n".join(map(printable, lines)))
         self.detail.setToolTip(tooltip("\n".join(found.notes)))
         self._mesh_row.setVisible(not lister.has_graph)
@@ -150,8 +156,8 @@ class CollectiveList(QWidget):
     def _show_key(self, found: Listing, palette: Theme) -> None:
         """To the bars, where they have two parts."""
         self.key.setVisible(found.hidden_s > 0)
-        hidden = f" hidden behind other work: {format_time(found.hidden_s)}"
-        solid = TextRun("■", palette.heat), TextRun(" waited for\u2003", palette.muted)
+        hidden = f" hidden behind other work ({format_time(found.hidden_s)})"
+        solid = TextRun("■", palette.heat), TextRun(" waited for" + "\xa0" * 3, palette.muted)
         pale = TextRun("■", palette.tint(palette.heat, PALE)), TextRun(hidden, palette.muted)
         set_line(self.key, (*solid, *pale))
 
@@ -187,7 +193,8 @@ def _collective(palette: Theme, tall: bool, entry: ListedCollective) -> RichCell
     place = collective_place(entry)
     title = (*_named(palette, entry.kind, entry.axes), TextRun(phase, palette.muted))
     if tall and entry.source:
-        what = TextRun(f"{size} · {printable(entry.operator)}", palette.muted)
+        operator = entry.operator.rpartition("/")[2]  # XLA's starts with its transformations.
+        what = TextRun(f"{size} · {printable(operator)}", palette.muted)
         return RichCell([title, (TextRun(place, palette.text),), (what,)])
     if not entry.source and len(place) + len(size) > _ROW_CHARACTERS:
         place = place.partition(".")[2] or place  # Its block goes, so that the size keeps its unit.

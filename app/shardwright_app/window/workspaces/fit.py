@@ -25,14 +25,21 @@ from shardwright_app.window.state.forms.fields import with_labels
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.state.wording import sentence
 from shardwright_app.window.widgets import common
-from shardwright_app.window.widgets.answer_cards import ChoiceCard, MemoryGauge, answer_height
+from shardwright_app.window.widgets.answer_cards import (
+    ChoiceCard,
+    MemoryGauge,
+    answer_height,
+    listed,
+)
 from shardwright_app.window.widgets.canvas import Canvas
 from shardwright_app.window.widgets.common import button, column, dim, label, panel, row
 from shardwright_app.window.widgets.inspector import Inspector
 from shardwright_app.window.widgets.views import LONGEST_BUTTON, Veil
 from shardwright_app.window.workspaces.workspace import Workspace
 
-_NO_DECODER = "Fit is for models that a trainer can load, and this job's is a graph or a program"
+_NO_DECODER = (
+    "Fit needs a model that a trainer can load. For a program or a graph, Plan says what fits"
+)
 _TO_COME = "The sequence lengths and micro-batches that fit come once the job has an answer."
 
 
@@ -51,12 +58,11 @@ class MethodCard(ChoiceCard):
     def display(self, found: MethodFit, chosen: bool) -> None:
         point, self.fix = found.fastest, next(iter(found.fixes), None)
         self.verdict.setText(f"{point.tokens_per_s:,.0f} tokens/s" if point else "does not fit")
-        detail = sentence(fit_phrases.reach(found)) if found.longest else "Not on these devices."
-        if point and point.host_gib:
-            detail = f"Offloads {point.host_gib:,.0f} GiB at this length. {detail}"
-        self.detail.setText(
-            f"Use {self.fix.text}" if self.fix else detail.replace(" GiB", "\xa0GiB")
-        )
+        detail = f"Use {self.fix.text}" if self.fix else "Not on these devices."
+        if point:
+            host = f"{point.host_gib:,.0f} GiB offloaded" if point.host_gib else "no offload"
+            detail = listed([f"{point.device_gib:.1f} GiB on each device", host])
+        self.detail.setText(detail)
         common.restyle(self.verdict, "tone", "done" if point else "error")
         common.restyle(self.detail, "tone", "accent" if self.fix else "muted")
         common.restyle(self, "look", "chosen" if chosen else "choice")
@@ -108,11 +114,14 @@ class FitWorkspace(Workspace):
             stack.addWidget(layer)
         self.machine, self.notes = label(wraps=True, tone="muted"), label(wraps=True, tone="muted")
         self.use_machine = button("Use this machine", self._use_machine)
+        self.host = button("Give the host's memory", self._ask_for_host, look="link")
         self.note_count = button(
             "", lambda: self.notes.setVisible(self.notes.isHidden()), look="link"
         )
         foot = QWidget()
-        strip = row(self.machine, self.use_machine, self.note_count, growing=self.machine)
+        strip = row(
+            self.machine, self.use_machine, self.host, self.note_count, growing=self.machine
+        )
         column(foot, strip, self.notes, gap=4, margins=(14, 6, 12, 6))
         self.notes.hide()
         column(self, answer, stage, foot, gap=0).setStretch(1, 1)
@@ -195,6 +204,9 @@ class FitWorkspace(Workspace):
         self.use_machine.setVisible(
             bool(section) and section != session.document.now.data.get("cluster")
         )
+        self.host.setVisible(
+            bool(point and point.host_gib and not point.job.cluster.host_memory_gib)
+        )
         notes = found.notes if found else ()
         self.notes.setText("\n".join(map(with_labels, notes)))
         self.note_count.setText(counted(len(notes), "note"))
@@ -271,6 +283,9 @@ class FitWorkspace(Workspace):
             self.session.apply(fix.changes)
         self.fitter.method = method
         self.session.select(None)
+
+    def _ask_for_host(self) -> None:
+        self.remedy_requested.emit(WayOut(self.host.text(), "field", "cluster.host_memory_gib"))
 
     def _use_machine(self) -> None:
         self.session.apply({"cluster": self.fitter.machine.result[0]})

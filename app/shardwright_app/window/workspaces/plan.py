@@ -6,11 +6,12 @@ from PySide6.QtWidgets import QWidget
 
 from shardwright_app.figures.catalog import TABS
 from shardwright_app.figures.selection import Selection
+from shardwright_app.plan_words import why_recommended
 from shardwright_app.window.state.forms.fields import HARDWARE
 from shardwright_app.window.state.lazy_results import ComparedPlan
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.widgets.canvas import Canvas
-from shardwright_app.window.widgets.common import column, label, menu_button, row
+from shardwright_app.window.widgets.common import button, column, label, menu_button, row
 from shardwright_app.window.widgets.findings import Findings
 from shardwright_app.window.widgets.forms.editors import LineEditor
 from shardwright_app.window.widgets.forms.job_forms import show_value
@@ -36,6 +37,10 @@ MAIN_VIEWS = (
 )
 _IN_DEBUG = ("collectives", "difference")
 _OF_THE_SEARCH = ("table", "plans", "refused", "hardware")
+_LISTED = {
+    False: "One plan for each choice of degrees and ZeRO stage.",
+    True: "The fastest plans, whatever their degrees.",
+}
 # Where Find shows what it has found.
 _VIEW_OF = {"device": "mesh", "stage": "memory"}
 
@@ -61,7 +66,16 @@ class PlanWorkspace(Workspace):
         self.more = menu_button("More")
         self.views.leading.addWidget(self.more)
         self.compare_picker = ComparePicker(self.compared)
-        self.views.add_strip("compare", self.compare_picker)
+        self.reason, comparing = label(wraps=True), QWidget()
+        self.reason.setContentsMargins(16, 8, 12, 0)
+        column(comparing, self.reason, self.compare_picker, gap=0)
+        self.views.add_strip("compare", comparing)
+        self.listed, listing = label(tone="muted"), QWidget()
+        self.every = button(
+            "", lambda: session.list_every_plan(not session.lists_every_plan), look="link"
+        )
+        column(listing, row(self.listed, self.every, None), margins=(12, 4, 6, 4))
+        self.views.add_strip("table", listing)
         self.hardware = {field.key: LineEditor(field) for (field,) in HARDWARE.rows}
         self.views.add_strip("hardware", _strip(list(self.hardware.values())))
         column(self, self.answer, gap=0).addWidget(self.views, 1)
@@ -69,6 +83,7 @@ class PlanWorkspace(Workspace):
         self.table.picked.connect(session.pick)
         self.table.compare_requested.connect(self._compare_with_row)
         self.answer.export_requested.connect(self.export_requested)
+        self.answer.reason_requested.connect(lambda: self.views.show_view("compare"))
         for source in (self.answer, self.views.veil):
             source.remedy_requested.connect(self.remedy_requested)
         self.views.tabs.currentChanged.connect(lambda: self.outdated.emit())
@@ -111,11 +126,16 @@ class PlanWorkspace(Workspace):
         count = f" ({self.notes.count})" if self.notes.count else ""
         views.tabs.setTabText(views.names.index("notes"), f"Notes{count}")
         self.table.display(session)
+        self.listed.setText(_LISTED[session.lists_every_plan])
+        self.every.setText("List one of each" if session.lists_every_plan else "List every plan")
         self.improvements.display(session, views.name == "improve", self.answer.finder.offers)
         if views.name == "refused":
             self.refused.display(session)
         if views.name == "compare":
             self.compare_picker.display(session)
+            ranking = None if self.answer.why.isHidden() else session.ranking
+            self.reason.setText(why_recommended(ranking) if ranking else "")
+            self.reason.setVisible(ranking is not None)
         for key, editor in self.hardware.items() if views.name == "hardware" else ():
             show_value(editor, session, any(error.field == key for error in session.errors))
         views.display(session)

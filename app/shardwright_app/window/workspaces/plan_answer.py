@@ -4,10 +4,12 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QFrame, QSizePolicy, QWidget
 
+from shardwright.core.units import format_count
 from shardwright.cost.estimate import Estimate
 from shardwright.formats.exporters.export import own_target
 from shardwright.spec.custom_graph import ProgramModel
 from shardwright_app.figures.toolkit.text import TextRun
+from shardwright_app.fit_phrases import METHOD_NAMES, to_install
 from shardwright_app.phrases import clipped, host_memory
 from shardwright_app.plan_words import pace, plan_settings, rates, speed_beside
 from shardwright_app.window.look.appearance import theme
@@ -44,6 +46,7 @@ class PlanAnswer(QFrame):
     export_requested = Signal()
     difference_requested = Signal()
     debug_requested = Signal()
+    reason_requested = Signal()
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -51,6 +54,7 @@ class PlanAnswer(QFrame):
         self._remedy: WayOut | None = None
         self.caption = label(tone="accent", scale="caption")
         self.use_best = button("Use the recommended", lambda: session.remove("plan"), look="link")
+        self.why = button("Why this plan?", self.reason_requested.emit, look="link")
         self.pace, self.degrees = label(wraps=True, scale="title"), label(wraps=True, scale="large")
         self.settings, self.rates = label(wraps=True), label(wraps=True, tone="muted")
         self.primary = button("", self._act, look="primary")
@@ -59,7 +63,7 @@ class PlanAnswer(QFrame):
         column(self._figures, self.pace, self.degrees, self.settings, self.rates, gap=2)
         self.card = panel("chosen")
         self.card.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        top = row(self.caption, None, self.use_best)
+        top = row(self.caption, None, self.why, self.use_best)
         layout = column(self.card, top, self._figures, gap=2, margins=(16, 10, 16, 12))
         layout.addStretch(1)
         layout.addSpacing(4)
@@ -101,7 +105,8 @@ class PlanAnswer(QFrame):
         taken = self._remedy.action if self._remedy else None
         if estimate and has_no_plan(session) and not (session.job and session.job.plan):
             self._show_miss(estimate, next((o for o in offers if o.changes is taken), None))
-        offers = (*self._solvers_offer(), *(o for o in offers if o.changes is not taken))
+        own = (*self._solvers_offer(), *self._fits_offer(estimate))
+        offers = (*own, *(o for o in offers if o.changes is not taken))
         rivals = [] if session.ranking_stale and obstacle else plan_cards.rivals(session)
         wide = self.width() > _WIDE_DIGITS * self.fontMetrics().horizontalAdvance("0")
         for number, card in enumerate(self.rivals):
@@ -125,6 +130,7 @@ class PlanAnswer(QFrame):
         session = self._session
         has_plan = session.document.now.data.get("plan") is not None and not session.has_mesh
         is_best = estimate is not None and plan_cards.chosen_caption(session) == "Recommended"
+        self.why.setVisible(is_best and session.ranking is not None and not session.ranking_stale)
         # Without a plan, a program has its own sharding and not the search's.
         self.use_best.setText(
             "Use the program's own" if self._is_program else "Use the recommended"
@@ -193,6 +199,16 @@ class PlanAnswer(QFrame):
         if not (mine and solvers and solvers.estimate.step_s < mine.estimate.step_s):
             return []
         return [Offer("The solver's sharding", speed_beside(solvers.estimate, mine.estimate), {})]
+
+    def _fits_offer(self, estimate: Estimate | None) -> list[Offer]:
+        """Fit tries settings that the search takes as given, so its answer may be better."""
+        if (pick := self._session.fit_pick) is None or pick.job == self._session.job:
+            return []
+        if estimate and estimate.verdict != "fails" and pick.tokens_per_s <= estimate.tokens_per_s:
+            return []
+        title = f"Fit's set-up: {METHOD_NAMES[pick.method]}"
+        rate = f"{format_count(pick.tokens_per_s)} tokens/s"
+        return [Offer(title, rate, pick.changes, f"Needs {to_install(pick) or 'nothing more'}.")]
 
     def _remark(self, estimate: Estimate | None) -> str:
         task = self.finder.task

@@ -160,6 +160,11 @@ def _validate(model: Document, config: Config) -> None:
         raise InputError(f"{config.source}: {message}", "model") from None
 
 
+def names_a_model(folder: str) -> bool:
+    """A model's own folder has a size, a version or several words in its name, unlike Downloads."""
+    return re.search(r"\d|\w[-_]\w", folder) is not None
+
+
 def _label(config: Document, source: str) -> str:
     """The file's name, or that of its folder where the file is only called config.json."""
     *folders, file = re.split(r"[\\/]", source)
@@ -168,7 +173,5 @@ def _label(config: Document, source: str) -> str:
         return stem
     # The hub's cache keeps it in models--owner--name/snapshots/hash.
     cached = [folder.split("--")[-1] for folder in folders if folder.startswith("models--")]
-    # A model's own folder has a size or a version in its name, unlike Downloads.
-    own = [name for name in folders[-1:] if re.search(r"\d|\w[-_]\w", name)]
-    names = [*cached, *own, f"{config['model_type']} model"]
+    names = [*cached, *filter(names_a_model, folders[-1:]), f"{config['model_type']} model"]
     return next(filter(None, names))

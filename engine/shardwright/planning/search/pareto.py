@@ -6,9 +6,11 @@ from shardwright.core.arrays import Floats, Ints
 from shardwright.core.progress import Progress
 from shardwright.cost.memory import peak
 from shardwright.planning.search.candidates import Candidates
+from shardwright.planning.search.lower_bounds import ROOMY
 
 # A point that is this close to a faster one in memory adds nothing to the front.
 _FRONT_STEP_SHARE = 0.005
+_AT_ONCE = 16
 
 
 def pareto_front(candidates: Candidates, progress: Progress) -> list[int]:
@@ -26,6 +28,20 @@ def pareto_front(candidates: Candidates, progress: Progress) -> list[int]:
             return [int(row) for row in front]
         candidates.evaluate(front, progress)
         gib = device_gib(candidates)
+
+
+def least_memory(candidates: Candidates, most_sequence_s: float, progress: Progress) -> int | None:
+    """The row that needs least memory of those that are this fast, by the front's method."""
+    bounds_s = (screen.bound_s[ROOMY] for screen in candidates.screens)
+    candidates.admit([bound_s <= most_sequence_s for bound_s in bounds_s], progress)
+    while True:
+        progress.report("Looking for headroom")
+        rows = np.flatnonzero(~candidates.fails & (candidates.sequence_s() <= most_sequence_s))
+        gib = device_gib(candidates)[rows]
+        rows = rows[np.lexsort((candidates.sequence_s(rows), gib.round(1)))][:_AT_ONCE]
+        if not len(rows) or candidates.exact[rows[0]]:
+            return next(iter(rows.tolist()), None)
+        candidates.evaluate(rows, progress)
 
 
 def device_gib(candidates: Candidates) -> Floats:

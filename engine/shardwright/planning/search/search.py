@@ -26,12 +26,14 @@ from shardwright.model.decoder import with_shared_sharding
 from shardwright.planning.search.branch_and_bound import nearest_miss, rank_candidates
 from shardwright.planning.search.candidates import Candidates
 from shardwright.planning.search.filtering import Refusal, apply_rules
+from shardwright.planning.search.pareto import least_memory
 from shardwright.planning.search.shortlist import Families, Fastest, fastest_first
 from shardwright.planning.search.space import space_of
 from shardwright.spec.job import Job
 
 # Lower ends of the bands of excess memory, as shares of a device's usable HBM.
 _EXCESS_BANDS = {"up to 10%": 0.0, "10% to 50%": 0.1, "50% to 100%": 0.5, "over 100%": 1.0}
+_LIGHTER = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,8 @@ class Ranking:
     # Faster than `best`, but with little memory to spare.
     tight: tuple[Estimate, ...] = ()
     every: bool = False
+    # With the least memory, of those too close to `best` to call. `with_headroom` adds it.
+    most_headroom: Estimate | None = None
     valid_candidates: Candidates | None = None
 
     @property
@@ -140,6 +144,18 @@ def search(
 ) -> Ranking:
     """Rank one plan of each family, or with `every` all plans that do not fail."""
     return Search(job, progress).ranking(top, every)
+
+
+def with_headroom(ranking: Ranking, progress: Progress) -> Ranking:
+    """It counts only if it saves a tenth of the best plan's memory."""
+    best, candidates = ranking.best, ranking.valid_candidates
+    if best is None or candidates is None:
+        return ranking
+    most_s = best.step_s / best.plan.global_batch * (1 + RESOLUTION)
+    row = least_memory(candidates, most_s, progress)
+    found = None if row is None else candidates.estimate(row)
+    saves = found is not None and found.device_gib <= _LIGHTER * best.device_gib
+    return replace(ranking, most_headroom=found) if saves else ranking
 
 
 def _fastest_with_room(candidates: Candidates, progress: Progress) -> list[int]:

@@ -19,7 +19,9 @@ def legend_entries(
     """What matters most comes first, since a narrow view drops the end."""
     entries: list[Line] = []
     if heat.costliest:
-        entries.append((TextRun("██", theme.heat), TextRun(" costliest", theme.muted)))
+        entries.append(
+            (TextRun("██", theme.heat), TextRun(" costliest single collective", theme.muted))
+        )
     if heat.most:
         ramp = (TextRun("█", heat_colour(theme, step / 4)) for step in range(1, 5))
         entries.append((*ramp, TextRun(f" up to {heat.most}", theme.muted)))

@@ -25,8 +25,8 @@ from shardwright_app.figures.wording import SMALL, TOP, heading, plan_line
 from shardwright_app.phrases import costliest, job_title
 
 _LEGEND_ROW, _LEGEND_GAP = 19.0, 13.0
-# Between rows: where there is room, and where that would cut a layer.
-_GAP, _TIGHT_GAP = 28.0, 20.0
+# Between rows: as a rule, where that would cut a layer, and where there is height to spare.
+_GAP, _TIGHT_GAP, _WIDEST_GAP = 28.0, 20.0, 38.0
 _READABLE_ZOOM, _LARGEST_FIRST_ZOOM, _EXPORT_ZOOM = 0.82, 1.45, 1.9
 # Smaller text is better than a page that is cut at its sides, down to this zoom.
 _WHOLE_WIDTH_ZOOM = 0.72
@@ -218,8 +218,15 @@ class GraphView(View):
             *((tight, tight.height_of(d) + 4, _READABLE_ZOOM) for d in focused),
         ):
             if rect.height / height >= least:
-                return page.gap, min(rect.height / height, widest)
+                scale = min(rect.height / height, widest)
+                return self._spread(page.gap, rect.height / scale), scale
         return _GAP, min(widest, 1.1)
+
+    def _spread(self, gap: float, height: float) -> float:
+        """The gap at which the page fills a height, so that collectives stand clear of the rows."""
+        now, wider = (Page(self._diagrams, self._opened, each).size[1] for each in (gap, gap + 1))
+        spare = max(height - now - 1, 0) / max(wider - now, 1)
+        return min(gap + spare, _WIDEST_GAP)
 
     def _show_focus(self, viewport: Viewport, focus: ShardedOperator) -> None:
         frame, seen = self._frame_of(focus.block), viewport.visible

@@ -63,14 +63,19 @@ class Adviser:
 def with_offers(found: Suggestions, offers: Sequence[Offer]) -> Suggestions:
     """First those of Plan's card that are not listed already, since they may change the plan."""
     listed = [each.change.set for each in found.listed if isinstance(each.change, Change)]
-    added = tuple(
-        Suggestion(offer.changes, offer.title, offer.outcome, offer.needs, _keys(offer.changes))
-        for offer in offers
-        if offer.changes not in listed
-    )
+    added = tuple(_offered(offer) for offer in offers if offer.changes not in listed)
     if not (found.fits and added):
         return found
-    return Suggestions("Changes that are faster and fit:", (*added, *found.listed), True)
+    return Suggestions("The changes that gain most:", (*added, *found.listed), True)
+
+
+def _offered(offer: Offer) -> Suggestion:
+    figures = _figures(offer.change) if offer.change else offer.outcome
+    return Suggestion(offer.changes, offer.title, figures, offer.needs, _keys(offer.changes))
+
+
+def _figures(change: Change) -> str:
+    return f"{changed_step(change)}, {memory_needs(change.estimate)}, {change.estimate.verdict}"
 
 
 def _keys(changes: Mapping[str, Any]) -> tuple[str, ...]:
@@ -100,8 +105,7 @@ def _suggestions(job: Job, progress: Progress) -> Suggestions:
 
 
 def _suggestion(advice: Advice, change: Change, title: str) -> Suggestion:
-    estimate, others = change.estimate, altered(change)
-    figures = f"{changed_step(change)}, {memory_needs(estimate)}, {estimate.verdict}"
+    others, figures = altered(change), _figures(change)
     diff = [line for flag in flag_diff(advice, change) or () for line in flag.lines()]
     marks = f"Alters {others}. {change.needs}".strip() if others else change.needs
     return Suggestion(change, title, figures, marks, tuple(diff) or _keys(change.set))

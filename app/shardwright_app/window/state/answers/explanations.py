@@ -10,7 +10,7 @@ from shardwright.planning.verify.verify import TOLERANCE, Verification
 from shardwright_app import sizing_words
 from shardwright_app.figures.selection import Selection
 from shardwright_app.figures.subject import Subject
-from shardwright_app.phrases import counted, printable
+from shardwright_app.phrases import counted, printable, without_folder
 from shardwright_app.window.state.session import Topic
 from shardwright_app.window.state.wording import sentence
 
@@ -20,6 +20,7 @@ _FAULTS = {
     "program.spec": "A spec fights its consumer",
     "program.replicated": "A large tensor is replicated",
 }
+_SAVING = "This counts only the fault itself. Difference gives all that a fix saves."
 
 
 class Paragraph(NamedTuple):
@@ -31,7 +32,11 @@ class Paragraph(NamedTuple):
 def topic_sections(topic: Topic) -> list[Paragraph]:
     if isinstance(topic, ShardingDiagnosis):
         cost = {"in a step": format_time(topic.time_s)} if topic.time_s else {}
-        return [Paragraph("", (sentence(topic.message),)), Paragraph("What it costs", figures=cost)]
+        message = sentence(without_folder(topic.message, topic.source))
+        return [
+            Paragraph("", (message,)),
+            Paragraph("What it costs", (_SAVING,) if cost else (), cost),
+        ]
     figures = {
         "time in a step": format_time(topic.time_s),
         "not hidden behind other work": format_time(topic.exposed_s),

@@ -1,7 +1,7 @@
 """Edits with a button: the settings that gain most, and a way out of every "no"."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -40,6 +40,8 @@ class Offer:
     changes: Mapping[str, Any]
     # What must be installed, or what it alters.
     needs: str = ""
+    # Of a suggestion, for a longer account of it.
+    change: Change | None = field(default=None, compare=False)
 
 
 class WayOut(NamedTuple):
@@ -78,6 +80,8 @@ class OfferFinder:
             self.task.run(job, partial(_gains, job, ranking, mine.sharded.recipe_estimate))
         elif mine and isinstance(job.model, ProgramModel) and job.model.gives_mesh:
             self.task.run(job, partial(_other_mesh, job, mine.estimate))
+        else:
+            self.task.reset()
 
 
 def has_no_plan(session: Session) -> bool:
@@ -109,8 +113,8 @@ def remedy(session: Session, offers: tuple[Offer, ...] = ()) -> WayOut | None:
 
 
 def mend(key: str | None) -> WayOut | None:
-    field = field_for(key)
-    return WayOut("Show the field", "field", field) if field else None
+    found = field_for(key)
+    return WayOut("Show the field", "field", found) if found else None
 
 
 def _gains(
@@ -142,7 +146,8 @@ def _outcome(estimate: Estimate, current: Estimate) -> str:
 def _offer(change: Change, current: Estimate) -> Offer:
     outcome = _outcome(change.estimate, current)
     needs = "" if change.needs.startswith("Needs nothing") else change.needs
-    return Offer(setting_words(change.set) or change_words(change), outcome, change.set, needs)
+    title = setting_words(change.set) or change_words(change)
+    return Offer(title, outcome, change.set, needs, change)
 
 
 def _figures(estimate: Estimate) -> str:

@@ -4,12 +4,10 @@ from dataclasses import dataclass
 
 from shardwright.cost.estimate import Estimate
 from shardwright.spec.plan import Plan
-from shardwright_app.plan_words import degrees, plan_settings, speed_beside
+from shardwright_app.plan_words import DOT, degrees, plan_settings, speed_beside
 from shardwright_app.window.state.importing import still_missing
 from shardwright_app.window.state.session import Session
 
-# A plan with more headroom takes at most this share of the memory, at this share of the speed.
-_LIGHTER, _FAST_ENOUGH = 0.9, 0.8
 _RIVALS = 2
 
 
@@ -20,8 +18,10 @@ class Rival:
     # Its speed beside the chosen plan's.
     speed: str
     recommended: bool
-    # Where it has the chosen plan's degrees: what it has instead.
-    differences: tuple[str, ...]
+    # Where it has the chosen plan's degrees: what it has instead, as in "With ZeRO 2".
+    instead: str
+    # Else what tells it from another listed plan that has its degrees.
+    mark: str
 
 
 def chosen_caption(session: Session) -> str:
@@ -41,30 +41,32 @@ def rivals(session: Session) -> list[Rival]:
     if not (ranking and ranking.best and mine):
         return []
     best, chosen = ranking.best, mine.sharded.recipe_estimate
-    lighter = [
-        each
-        for each in ranking.plans
-        if each.device_gib <= _LIGHTER * best.device_gib
-        and each.tokens_per_s >= _FAST_ENOUGH * best.tokens_per_s
-    ]
     wanted = [("Recommended", best), *(("Fastest", each) for each in ranking.tight[:1])]
-    if lighter:
-        wanted.append(("Most headroom", min(lighter, key=lambda each: each.device_gib)))
+    if ranking.most_headroom:
+        wanted.append(("Most headroom", ranking.most_headroom))
     wanted += [("Also fits", each) for each in ranking.plans if each.verdict == "fits"]
     found: list[Rival] = []
     for caption, each in wanted:
-        if each.plan not in (chosen.plan, *(rival.estimate.plan for rival in found)):
-            speed, differences = speed_beside(each, chosen), _differences(each.plan, chosen.plan)
-            found.append(Rival(caption, each, speed, each is best, differences))
-    return found[:_RIVALS]
+        plan, shown = each.plan, (chosen.plan, *(rival.estimate.plan for rival in found))
+        if plan not in shown and len(found) < _RIVALS:
+            marks = (mark for other in ranking.plans for mark in _added(plan, other.plan))
+            words = _instead(plan, chosen.plan), next(marks, "")
+            found.append(Rival(caption, each, speed_beside(each, chosen), each is best, *words))
+    return found
 
 
-def _differences(plan: Plan, chosen: Plan) -> tuple[str, ...]:
-    if degrees(plan) != degrees(chosen):
-        return ()
-    own, other = plan_settings(plan), plan_settings(chosen)
-    added = tuple(words for words in own if words not in other)
-    return added or tuple(f"no {words}" for words in other if words not in own)
+def _added(plan: Plan, other: Plan) -> list[str]:
+    """Nothing, where their degrees tell them apart."""
+    if degrees(plan) != degrees(other):
+        return []
+    return [words for words in plan_settings(plan) if words not in plan_settings(other)]
+
+
+def _instead(plan: Plan, chosen: Plan) -> str:
+    if added := _added(plan, chosen):
+        return f"With {DOT.join(added)}"
+    dropped = _added(chosen, plan)
+    return f"Without {DOT.join(dropped)}" if dropped else ""
 
 
 def obstacle_title(session: Session) -> str:

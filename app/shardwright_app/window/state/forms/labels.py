@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import PurePath
 from typing import Any
 
+from shardwright.model.hf.reader import names_a_model
 from shardwright.spec import presets
 from shardwright.spec.presets import device_title
 from shardwright_app.phrases import spaced
@@ -156,7 +157,8 @@ def value_words(key: str, value: str) -> str:
             return _title(kind, value)
     if key in kinds and value not in _VALUES:
         path = PurePath(value)
-        return path.parent.name if path.name == "config.json" and path.parent.name else path.name
+        by_folder = path.name == "config.json" and names_a_model(path.parent.name)
+        return path.parent.name if by_folder else path.name
     return _VALUES.get(value) or _worded(value)
 
 

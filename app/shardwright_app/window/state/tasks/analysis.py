@@ -9,7 +9,7 @@ from shardwright.model.decoder import graph_of
 from shardwright.planning.check.check import check
 from shardwright.planning.defaults import brief_section
 from shardwright.planning.ilp.shard import Sharded, Sharder, as_is
-from shardwright.planning.search.search import Ranking, search
+from shardwright.planning.search.search import Ranking, search, with_headroom
 from shardwright.spec.custom_graph import ProgramModel
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Plan, PlanSection
@@ -103,7 +103,8 @@ def analyse(
                 yield check(job, PlanSection.read(brief_section(job, plan), "plan"))
             yield as_is(job, plan)
         if not (known and complete) and len(ranking.plans) == FIRST_PLANS < ranking.fitting:
-            yield search(job, LISTED_PLANS if every else LISTED_FAMILIES, progress, every=every)
+            whole = search(job, LISTED_PLANS if every else LISTED_FAMILIES, progress, every=every)
+            yield with_headroom(whole, progress)
     yield SearchEnded()
     if plan and solver:
         yield _solved(solver, job, plan, progress)
