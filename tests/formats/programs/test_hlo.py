@@ -216,3 +216,24 @@ def test_a_files_text_does_not_drive_the_terminal(tmp_path, capsys):
     assert main(["collectives", str(path), "--mesh", "x=8", "--set", "cluster.device=h100"]) == 0
     printed = capsys.readouterr().out
     assert "[2J[bold]x.py:7" in printed and "\x1b" not in printed
+
+
+@pytest.mark.parametrize("overlapped", [False, True])
+def test_a_combined_collective_has_the_line_of_its_largest_part(tmp_path, overlapped):
+    shape, at = (
+        "(f32[], f32[64,64]{1,0})",
+        'metadata={{source_file="net.py" source_line={}}}'.format,
+    )
+    opcode, whole = ("all-reduce-start", "done") if overlapped else ("all-reduce", "both")
+    lines = [
+        "%loss = f32[] parameter(0)",
+        "%gradient = f32[64,64]{1,0} parameter(1)",
+        f"%both = {shape} {opcode}(%loss, %gradient), channel_id=1, replica_groups={{}}, {at(15)}",
+        *[f"%done = {shape} all-reduce-done(%both)"] * overlapped,
+        f"%first = f32[] get-tuple-element(%{whole}), index=0, {at(15)}",
+        f"ROOT %second = f32[64,64]{{1,0}} get-tuple-element(%{whole}), index=1, {at(7)}",
+    ]
+    head = "HloModule jit_step, num_partitions=8\n\nENTRY %main (a: f32[]) -> f32[64,64] {"
+    (path := tmp_path / "step.hlo").write_text("\n  ".join([head, *lines]) + "\n}\n")
+    (found,) = shardwright.collectives(path, H100 | {"mesh": {"data": 8}})["collectives"]
+    assert found["source"] == "net.py:7"

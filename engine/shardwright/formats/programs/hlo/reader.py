@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 
@@ -39,6 +40,8 @@ _CAVEATS = {
     "collective-broadcast": "A collective-broadcast is priced as one send of its operand.",
 }
 
+_Parts: TypeAlias = dict[tuple[str, str, str | None], Instruction]
+
 
 def read_hlo(text: str, devices: int | None = None) -> CompiledProgram:
     """`devices` stands in where the module's first line does not count them."""
@@ -54,6 +57,7 @@ def read_hlo(text: str, devices: int | None = None) -> CompiledProgram:
         raise InputError(f"it is not partitioned yet, so it has no collectives; {HOW_TO_WRITE}")
     numbering, emitted, notes = _Numbering(module, devices), [], []
     dtypes: set[str] = set()
+    parts = _parts(found)
     for name, instruction in found:
         opcode = instruction.opcode.removesuffix("-start")
         if opcode == "send" and instruction.attribute("is_host_transfer") != "true":
@@ -73,16 +77,46 @@ def read_hlo(text: str, devices: int | None = None) -> CompiledProgram:
                 times=runs.times[name],
                 is_async=_is_async(instruction) or name in runs.started,
                 op_name=instruction.string("op_name") or "",
-                source=module.source(instruction),
+                source=module.source(_largest_part(name, instruction, result, parts))
+                or module.source(instruction),
             )
         )
         notes += _caveats(opcode, runs.guessed[name])
     if "bf16[" in module.header and "f32" in dtypes and "bf16" not in dtypes:
         notes.append(
             "Its arguments are bf16 but its collectives f32, as XLA's CPU backend makes them. They "
-            "are priced as written; an accelerator may send half the bytes."
+            "are priced as written; an accelerator may send half the bytes, and may reduce-scatter "
+            "where this all-reduces."
         )
     return CompiledProgram(numbering.devices, tuple(emitted), tuple(dict.fromkeys(notes)))
+
+
+def _parts(found: list[tuple[str, Instruction]]) -> _Parts:
+    """What takes each element of a tuple, by computation, maker and index. A start is the maker."""
+    starts = {
+        (name, each.name): operand
+        for name, each in found
+        if each.opcode.endswith("-done")
+        for operand in each.operands()[:1]
+    }
+    return {
+        (name, starts.get((name, operand), operand), each.attribute("index")): each
+        for name, each in found
+        if each.opcode == "get-tuple-element"
+        for operand in each.operands()[:1]
+    }
+
+
+def _largest_part(
+    computation: str, instruction: Instruction, result: list[Array], parts: _Parts
+) -> Instruction:
+    """A combined collective has the line of its first part, which may be a mere scalar."""
+    index = max(range(len(result)), key=lambda index: result[index].size_bytes)
+    return (
+        parts.get((computation, instruction.name, str(index)), instruction)
+        if index
+        else instruction
+    )
 
 
 def _awaits_partitioner(instruction: Instruction) -> bool:
