@@ -1,12 +1,11 @@
 """The words of `fit`, for its command, its figure and the window."""
 
 from collections.abc import Mapping
-from math import ceil
 
 from shardwright.cost.memory.peak import of_capacity
 from shardwright.planning.fit.fit import FitResult, Limit, MethodFit
 from shardwright.planning.fit.point import FitPoint
-from shardwright.planning.fit.pricing import HOST_SHARE
+from shardwright.planning.fit.pricing import host_needed_gib
 from shardwright.planning.fit.setups import METHODS, Method, own_method
 from shardwright_app.phrases import speed_words
 
@@ -67,18 +66,26 @@ def reach(found: MethodFit) -> str:
     longest, limit = found.longest, _LIMITS.get(found.limit, "")
     if not longest.host_gib:
         return f"up to {longest.seq:,} tokens{limit}"
-    offload = "with offload"
+    offloaded = f"with offload, up to {longest.seq:,} tokens{limit}"
     if longest.job.cluster.host_memory_gib is None:
-        offload += f" to {ceil(longest.host_gib / HOST_SHARE):,} GiB of RAM"
-    offloaded = f"{offload}, up to {longest.seq:,} tokens{limit}"
+        offloaded += f"; that length needs {host_needed_gib(longest.host_gib):,} GiB of RAM"
     if (on_devices := found.without_offload) is None:
         return f"only {offloaded}"
+    if on_devices.seq >= longest.seq:
+        return f"up to {longest.seq:,} tokens{limit}"
     return f"up to {on_devices.seq:,} tokens; {offloaded}"
+
+
+def host_need(point: FitPoint) -> str:
+    """What to have, which is more than what is offloaded."""
+    if given_gib := point.job.cluster.host_memory_gib:
+        return f"takes {point.host_gib:,.0f} of {given_gib:,.0f} GiB of RAM"
+    return f"needs {host_needed_gib(point.host_gib):,} GiB of RAM"
 
 
 def point_figures(point: FitPoint) -> str:
     memory = of_capacity(point.device_gib, point.job.cluster.memory_gib)
-    host = f", and {point.host_gib:,.0f} GiB on the host" if point.host_gib else ""
+    host = f"; it {host_need(point)}" if point.host_gib else ""
     return f"{point.tokens_per_s:,.0f} tokens/s in {memory}{host}"
 
 

@@ -46,10 +46,12 @@ def spaced(name: str) -> str:
     return name.replace("_", " ")
 
 
-def part_name(name: str, cp: int) -> str:
+def part_name(name: str, cp: int, tp: int) -> str:
     """Of a part of the step. All-to-alls are priced with context parallelism's, even without it."""
     if name == "context_traffic" and cp == 1:
         return "activation exchanges"
+    if name == "tensor_traffic" and tp == 1:
+        return "activation traffic"
     return spaced(name)
 
 
@@ -240,4 +242,4 @@ def change_gain(change: ShardingChange, found: Difference) -> str:
     memory = of_capacity(change.device_gib, found.mine.capacity_gib)
     verb = "saves" if change.gain_s > 0 else "adds"
     share = abs(change.gain_s) / found.mine.step_s
-    return f"{verb} {format_time(abs(change.gain_s))} ({share:.1%}); {memory}"
+    return f"{verb} {format_time(abs(change.gain_s))} ({share:.1%}); memory is then {memory}"

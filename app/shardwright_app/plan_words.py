@@ -23,6 +23,11 @@ _KEYS = {
     "vpp": "chunks a stage",
     "cp_algo": "attention exchange",
     "grad_dtype": "gradient dtype",
+    "seq": "sequence length",
+    "stage_layers": "layers a chunk",
+    "micro_batches": "micro-batches",
+    "order": "rank order",
+    "departures": "operators changed",
 }
 
 
@@ -69,6 +74,10 @@ def other_settings(plan: Plan, headed: Container[str]) -> str:
     return ", ".join(words + ["uneven stages"] * (len(set(plan.stage_layers)) > 1))
 
 
+def key_words(key: str) -> str:
+    return key.upper() if key in _DEGREES else _KEYS.get(key, spaced(key))
+
+
 def change_words(change: Change) -> str:
     """As in "TP 4 → 8, sequence parallel on"."""
     words = []
@@ -79,9 +88,7 @@ def change_words(change: Change) -> str:
             spread = " to ".join(map(str, sorted({min(layers), max(layers)})))
             words.append(f"layers moved between stages ({spread} in each chunk)")
         else:
-            words.append(
-                f"{key.upper() if key in _DEGREES else _KEYS.get(key, spaced(key))} {rest}"
-            )
+            words.append(f"{key_words(key)} {rest}")
     return ", ".join(words)
 
 
@@ -97,7 +104,7 @@ def pace(estimate: Estimate) -> str:
 
 def rates(estimate: Estimate) -> list[str]:
     low, high = map(format_time, estimate.step_s_range)
-    words = [f"{low} to {high}", f"{estimate.mfu:.0%} MFU"]
+    words = [f"likely {low} to {high}", f"{estimate.mfu:.0%} MFU"]
     words.append(f"{format_count(estimate.tokens_per_s)} tokens/s")
     if estimate.cost is not None:
         words.append(f"costs {format_count(estimate.cost)}")
@@ -112,12 +119,12 @@ def why_recommended(ranking: Ranking) -> str:
         return ""
     room = "have memory to spare" if best.verdict == "fits" else "may fit, though none has room"
     words = [f"Of {counted(ranking.priced, 'valid plan')}, it is the fastest of those that {room}"]
-    words[0] += f"; a simpler setting wins within {NEAR - 1:.0%}."
+    words[0] += f", or within {NEAR - 1:.0%} of it and simpler."
     if ranking.tight:
         speed = speed_beside(ranking.tight[0], best)
         words.append(f"The fastest of all is {speed}, but may run out of memory.")
     if tied > 0:
-        words.append(f"In All plans, {tied:,} more are within {RESOLUTION:.0%}: too close to call.")
+        words.append(f"All plans has {tied:,} more within {RESOLUTION:.0%}: too close to call.")
     return " ".join(words)
 
 

@@ -4,6 +4,7 @@ from shardwright.core.units import format_count, format_time
 from shardwright.planning.search.sizing import NOMINAL_TOKENS, HardwareOption, HardwareOptions
 from shardwright.spec.job import Job
 from shardwright.spec.presets import device_title
+from shardwright_app.names import value_name
 from shardwright_app.phrases import counted
 
 
@@ -11,8 +12,12 @@ def amount(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.95 else f"{value:.3g}"
 
 
+def device(option: HardwareOption) -> str:
+    return device_title(option.job.cluster.device.name)
+
+
 def cluster(option: HardwareOption) -> str:
-    return f"{counted(option.nodes, 'node')} of {device_title(option.device)}"
+    return f"{counted(option.nodes, 'node')} of {device(option)}"
 
 
 def duration(option: HardwareOption) -> tuple[float, str]:
@@ -22,11 +27,12 @@ def duration(option: HardwareOption) -> tuple[float, str]:
 
 def about(job: Job) -> str:
     training, limits = job.training, job.size
+    assumed = "" if training.tokens else " assumed"
     parts = [
         job.model.name,
-        f"{format_count(training.tokens or NOMINAL_TOKENS)} tokens",
-        job.framework.name,
-        training.precision,
+        f"{format_count(training.tokens or NOMINAL_TOKENS)} tokens{assumed}",
+        value_name(job.framework.name),
+        value_name(training.precision),
         f"batch {training.global_batch:,} × {training.seq:,}",
         f"goodput {100 * training.goodput:.4g}%",
     ]
@@ -68,7 +74,7 @@ def figures(option: HardwareOption) -> dict[str, str]:
     assert option.best
     time, unit = duration(option)
     return {
-        "device": device_title(option.device),
+        "device": device(option),
         "nodes": f"{option.nodes:,}",
         "devices": f"{option.devices:,}",
         unit: amount(time),

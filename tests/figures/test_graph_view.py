@@ -17,7 +17,7 @@ from shardwright_app.figures.toolkit.theme import LIGHT
 from shardwright_app.figures.views.graph import blocks
 from shardwright_app.figures.views.graph.cards import PIN, CardFactory, common_splits
 from shardwright_app.figures.views.graph.minimap import Minimap
-from shardwright_app.figures.views.graph.traffic import entry_selection
+from shardwright_app.figures.views.graph.traffic import PlacedTraffic, entry_selection
 
 UP = Selection("operator", "decoder.up")
 
@@ -231,3 +231,12 @@ def test_a_split_that_a_change_adds_is_on_its_node_and_not_in_the_key():
 def test_no_two_collectives_touch():
     boxes = [b for c, b in shown("graph", "dense", PLAN).scene.cards if c.role == "collective"]
     assert not [pair for pair in combinations(boxes, 2) if pair[0].grown(2.5).overlaps(pair[1])]
+
+
+@pytest.mark.parametrize("job", ["dense", "experts", "hybrid", "lora", "program", "own"])
+def test_no_tinted_label_has_more_time_than_a_solid_one(job):
+    subject = shown("graph", job).subject
+    traffic = PlacedTraffic(subject.sharded.description, subject.collectives.entries)
+    times_s = {place: sum(entry.time_s for entry in some) for place, some in traffic.at.items()}
+    least_s = min(times_s[place] for place in traffic.solid)
+    assert all(time_s < least_s for place, time_s in times_s.items() if place not in traffic.solid)

@@ -45,10 +45,11 @@ def test_random_graphs_have_no_overlaps_and_wires_miss_nodes(seed):
         assert boxes[target].grown(1e-6).contains(*line[-1])
 
 
-def test_a_chain_is_straight_and_its_bypass_turns_four_times():
+def test_a_chain_is_straight_and_its_bypass_enters_from_the_side():
     edges = [(0, 1), (1, 2), (2, 3), (3, 4), (0, 4)]
-    _, lines, _ = routed([Extent(18, 50, 50)] * 5, edges)
-    assert [len(line) - 2 for line in lines] == [0, 0, 0, 0, 4]
+    boxes, lines, _ = routed([Extent(18, 50, 50)] * 5, edges)
+    assert [len(line) - 2 for line in lines] == [0, 0, 0, 0, 3]
+    assert lines[-1][-1] == (boxes[-1].right, boxes[-1].centre[1])
 
 
 @pytest.mark.parametrize("job", ["dense", "experts", "hybrid", "lora", "program"])

@@ -100,6 +100,8 @@ def test_the_headline_says_first_that_a_program_does_not_fit(start):
     user.press("Debug")
     user.settle()
     assert user.debug.list.headline.text().startswith("Out of memory")
+    user.click_row(user.debug.list.table, 0)
+    assert user.debug.make_fit.isVisible()
 
 
 def test_compiled_hlo_is_listed_alone_or_beside_its_program(user, shared_data, tmp_path):
@@ -342,3 +344,15 @@ def test_the_wait_for_recomputed_collectives_is_named(start):
     user.settle()
     user.views.canvas.draw()
     assert "communication outside recompute" in texts(user.views.canvas.view)[0]
+
+
+def test_the_inspector_opens_under_the_graph_and_leaves_the_list_its_room(user, program):
+    user.drop(program)
+    table, canvas = user.debug.list.table, user.debug.views.canvas
+    height_px, scale = table.height(), canvas.view.viewport.scale
+    user.click_row(table, len(table.items) - 1)
+    user.settle()
+    assert (table.height(), canvas.view.viewport.scale) == (height_px, scale)
+    assert user.inspector.width() == canvas.width()
+    view = canvas.view
+    user.until(lambda: view.viewport.rect.contains(*view.outline(user.session.selection).centre))

@@ -86,7 +86,7 @@ def test_bounds_limit_the_search_and_impossible_ones_are_explained(user):
     user.settle()
     assert user.card.pace.text() == "No plan is valid"
     user.show_view("refused")
-    assert "tp 3" in user.plan.refused.model().index(0, 0).data()
+    assert "TP 3" in user.plan.refused.model().index(0, 0).data()
     assert user.card.primary.text() == "Search without your bounds"
     user.click(user.card.primary)
     user.settle()

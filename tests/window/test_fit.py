@@ -114,7 +114,11 @@ def test_the_answer_says_that_it_leaves_the_jobs_framework(start, quick, without
     answered(user)
     assert "Not the job's framework" in user.fit.installs.text()
     host_gib = user.fit.fitter.found.methods["full"].fastest.host_gib
-    assert f"{host_gib:.0f}\xa0GiB\xa0offloaded" in user.fit.methods["full"].detail.text()
+    ram_gib = int(user.fit.methods["full"].detail.text().split()[-4])
+    assert host_gib < ram_gib
+    user.type("cluster.host_memory_gib", str(ram_gib))
+    answered(user)
+    assert user.fit.fitter.found.methods["full"].fastest.host_gib == host_gib
 
 
 def test_plan_offers_what_fit_found_where_that_is_faster(start, quick, without_grid):

@@ -142,7 +142,8 @@ class Files:
         if not document.modified:
             return True
         answers = _Answer.Save | _Answer.Discard | _Answer.Cancel
-        answer = self._ask(f"Save the changes to {document.name}?", answers)
+        what = "the changes to {}" if document.path else "this job, {}, in a new file"
+        answer = self._ask(f"Save {what.format(document.name)}?", answers)
         return self.save() if answer == _Answer.Save else answer == _Answer.Discard
 
     def _take(self) -> None:

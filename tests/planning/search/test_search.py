@@ -126,12 +126,12 @@ def test_a_search_stops_when_cancelled():
         search(job_of(), progress=progress)
 
 
-def test_most_headroom_is_the_lightest_plan_within_five_percent():
+def test_the_roomier_plan_is_the_lightest_that_is_nearly_as_fast():
     job = job_of(SMALL | {"cluster.memory_gib": 80, "search.cp": 1, "search.vpp": 1})
     ranking = with_headroom(search(job, 3), Progress())
     every = search(job, 100_000, every=True).plans
-    near = [each for each in every if each.step_s <= 1.05 * ranking.best.step_s]
+    near = [each for each in every if each.step_s <= 1.02 * ranking.best.step_s]
     least_gib = min(each.device_gib for each in near)
     assert least_gib < 0.9 * ranking.best.device_gib
-    assert ranking.most_headroom.device_gib == pytest.approx(least_gib, abs=0.1)
-    assert ranking.most_headroom.plan in [each.plan for each in near]
+    assert ranking.roomier.device_gib == pytest.approx(least_gib, abs=0.1)
+    assert ranking.roomier.plan in [each.plan for each in near]

@@ -93,4 +93,4 @@ def test_bad_input_names_its_key(keys, field):
 def test_the_command_says_no_and_names_the_nearest(tmp_path, capsys):
     (path := tmp_path / "job.json").write_text(json.dumps(JOB))
     assert main(["size", str(path), "--nodes", "2,4", "--days", "0.01"]) == 1
-    assert "the nearest is 4 nodes of h100" in capsys.readouterr().out
+    assert "the nearest is 4 nodes of H100" in capsys.readouterr().out

@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
     job, plan = valid_plan(job_from(arguments), arguments.rank, progress)
     result = estimate(job, plan)
     parts = [
-        (part_name(name, plan.cp), format_time(time_s), f"{time_s / result.step_s:.1%}")
+        (part_name(name, plan.cp, plan.tp), format_time(time_s), f"{time_s / result.step_s:.1%}")
         for name, time_s in result.time_s.items()
         if time_s > 0
     ]

@@ -55,8 +55,8 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
         gain = tight[0].tokens_per_s / best.tokens_per_s - 1
         lead = f"Up to {gain:.1%} faster, but tight: they may run out of memory. --all ranks them."
         lines += ["", lead, _table(tight, ranked=False)]
-    if light := with_headroom(ranking, progress).most_headroom:
-        lead = f"Most headroom, and {speed_beside(light, best)}, which is too close to call:"
+    if light := with_headroom(ranking, progress).roomier:
+        lead = f"More headroom, and {speed_beside(light, best)}, which is too close to call:"
         lines += ["", lead, _table((light,), ranked=False)]
     suggested = suggestions.for_ranking(job, ranking, progress)
     lines += text.suggestions(suggested, best.verdict)

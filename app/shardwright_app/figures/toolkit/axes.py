@@ -53,7 +53,9 @@ class Scale:
             every = ceil(len(self.fixed_ticks) / max(most, 1))
             return [tick for tick in self.fixed_ticks[::every] if low <= tick <= high]
         if not self.log or high < 4 * low:
-            return round_ticks(low, high, most * (0.7 if self.log else 1), self.integer)
+            return round_ticks(
+                low, high, max(most * 0.7, min(most, 5)) if self.log else most, self.integer
+            )
         powers = range(floor(log10(low)), ceil(log10(high)) + 1)
         for steps in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
             found = [t for p in powers for step in steps if low <= (t := step * 10.0**p) <= high]

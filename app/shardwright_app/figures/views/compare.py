@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 
 from shardwright.core.units import format_count, format_time
 from shardwright.planning.reports.comparison import Comparison, Pair, compare
+from shardwright.spec.presets import device_title
 from shardwright_app.figures.selection import Selection
 from shardwright_app.figures.subject import Subject
 from shardwright_app.figures.toolkit.sheet import Box, Depth, Point, Sheet
 from shardwright_app.figures.toolkit.text import TextRun, advance, wrapped
 from shardwright_app.figures.view import View
 from shardwright_app.figures.wording import SMALL, TEXT, TITLE, gib, percent, plan_line
-from shardwright_app.phrases import memory_needs, part_name, spaced
-from shardwright_app.plan_words import VERDICTS
+from shardwright_app.names import value_name
+from shardwright_app.phrases import memory_needs, part_name
+from shardwright_app.plan_words import DOT, VERDICTS, key_words
 
 _TOP = 66.0
 _GAP = 22.0
@@ -21,11 +23,14 @@ _GAP = 22.0
 _RESULTS: dict[str, tuple[str, Callable[[float], str], bool]] = {
     "step_s": ("step", format_time, False),
     "tokens_per_s": ("tokens/s", format_count, True),
-    "mfu": ("MFU", percent, True),
+    "mfu": ("MFU", lambda share: f"{share:.1%}", True),
     "device_gib": ("GiB on a device", gib, False),
     "host_gib": ("GiB on a host", gib, False),
     "days": ("days", lambda days: f"{days:,.1f}", False),
 }
+_IDLE = dict.fromkeys(("tp", "pp", "cp", "ep", "etp", "vpp"), 1) | {"departures": 0, "pins": 0}
+# The settings that mean something only above 1 of a degree.
+_NEEDS = {"cp_algo": "cp", "sp": "tp", "schedule": "pp", "stage_layers": "pp"}
 
 
 class _Row(NamedTuple):
@@ -72,7 +77,10 @@ class CompareView(View):
             judged = TextRun(VERDICTS[verdict], theme.verdicts[verdict], True)
             line = (*key, *plan_line(each.plan, theme), memory, judged)
             sheet.text(12, y, line, TEXT, room=width - 24)
-        same = ", ".join(f"{spaced(k)}\N{NO-BREAK SPACE}{_text(v)}" for k, v in found.same.items())
+        shared = (
+            f"{key_words(k)} {_text(k, v)}" for k, v in found.same.items() if _matters(found, k)
+        )
+        same = DOT.join(words.replace(" ", "\N{NO-BREAK SPACE}") for words in shared)
         notes = wrapped(f"The same in both: {same}", SMALL, width - 24)
         notes = [*notes[:2], " ".join(notes[2:])] if len(notes) > 2 else notes
         bottom = height - 14 * len(notes) - 6
@@ -145,21 +153,37 @@ def _verdict(found: Comparison) -> str:
         return "The two plans are the same"
     pace = f"{percent(abs(speed))} {'more' if speed > 0 else 'less'}" if speed else "the same"
     room = f"{gib(abs(extra_gib))} GiB {'more' if extra_gib > 0 else 'less'}"
+    room = room if abs(extra_gib) >= 0.05 else "about the same"
     return f"B has {pace} throughput, in {room if extra_gib else 'the same'} memory"
 
 
-def _text(value: Any) -> str:
+def _matters(found: Comparison, key: str) -> bool:
+    """Not a setting that is idle in both plans, nor one of a degree that neither has."""
+    if key in found.same and key in _IDLE and found.same[key] == _IDLE[key]:
+        return False
+    return key not in _NEEDS or found.same.get(_NEEDS[key]) != 1
+
+
+def _text(key: str, value: Any) -> str:
+    if isinstance(value, str) and key != "model":
+        return device_title(value) if key == "device" else value_name(value)
+    if key == "stage_layers" and value:
+        return (
+            ", ".join(map(str, value))
+            if len(value) <= 4
+            else " to ".join(map(str, sorted({min(value), max(value)})))
+        )
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, list):
         runs = ((item, len(list(run))) for item, run in groupby(value))
-        return ", ".join(f"{count} of {item}" if count > 1 else str(item) for item, count in runs)
+        return ", ".join(f"{count} × {item}" if count > 1 else str(item) for item, count in runs)
     return "none" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
 
 
 def _row(name: str, pair: Pair, text: Callable[[float], str], more_is_better: bool = False) -> _Row:
     share = pair.change
-    noticeable = share is None or abs(share) >= 5e-4
+    noticeable = share is None or (abs(share) >= 5e-4 and text(pair.first) != text(pair.second))
     change = "new" if share is None else percent(share, signed=True) if noticeable else ""
     if share is not None and share >= 9:
         change = f"{1 + share:,.0f}×"
@@ -174,7 +198,12 @@ def _settings(found: Comparison) -> list[_Row]:
         modes = differing.get("recompute") or (found.same.get("recompute"),) * 2
         first, second = ("none" if mode in (None, "none") else "all" for mode in modes)
         differing["stage_recompute"] = counts[0] or first, counts[1] or second
-    changed = [_Row(spaced(k), _text(a), _text(b)) for k, (a, b) in differing.items()]
+    for key, degree in _NEEDS.items():
+        if key in differing and degree in differing:
+            pairs = zip(differing[key], differing[degree], strict=True)
+            ours, theirs = (None if size == 1 else value for value, size in pairs)
+            differing[key] = ours, theirs
+    changed = [_Row(key_words(k), _text(k, a), _text(k, b)) for k, (a, b) in differing.items()]
     return [
         _Row("Result", "A", "B", "change", title=True),
         *(_row(_RESULTS[k][0], pair, *_RESULTS[k][1:]) for k, pair in found.results.items()),
@@ -184,19 +213,22 @@ def _settings(found: Comparison) -> list[_Row]:
 
 
 def _barred(
-    title: str, pairs: Sequence[Pair], text: Callable[[float], str], cp: int = 1
+    title: str, pairs: Sequence[Pair], text: Callable[[float], str], cp: int = 1, tp: int = 1
 ) -> list[_Row]:
     most = max(max(pair.first, pair.second) for pair in pairs)
     rows = (
-        _row(part_name(p.name, cp), p, text)._replace(bars=(p.first / most, p.second / most))
+        _row(part_name(p.name, cp, tp), p, text)._replace(bars=(p.first / most, p.second / most))
         for p in pairs
     )
     return [_Row(title, "A", "B", "change", title=True), *rows]
 
 
 def _times(found: Comparison) -> list[_Row]:
-    cp = max(found.differing.get("cp", [found.same.get("cp", 1)]), key=lambda size: size or 1) or 1
-    title, *rows = _barred("Time a step", found.time_s, format_time, cp)
+    cp, tp = (
+        max(size or 1 for size in found.differing.get(key, [found.same.get(key)]))
+        for key in ("cp", "tp")
+    )
+    title, *rows = _barred("Time a step", found.time_s, format_time, cp, tp)
     parts = (Selection("part", pair.name) for pair in found.time_s)
     return [title, *(row._replace(selection=s) for row, s in zip(rows, parts, strict=True))]
 

@@ -7,10 +7,12 @@ from shardwright_app.figures.subject import Subject
 from shardwright_app.figures.toolkit.sheet import Box, Depth, Point, Sheet
 from shardwright_app.figures.toolkit.text import TextRun, wrapped
 from shardwright_app.figures.view import View
-from shardwright_app.figures.wording import SUBTITLE, TEXT, TOP, heading, plan_line
+from shardwright_app.figures.wording import TEXT, TOP, heading, plan_line
 from shardwright_app.phrases import change_gain, counted, difference_lead, printable, without_folder
 
-_BAR, _LINE, _GAP = 26.0, 16.0, 8.0
+_BAR, _LINE, _GAP = 26.0, 18.0, 8.0
+# The edits are what the view is for.
+_EDIT = 13.0
 _EXPORTED_LINES = 24
 # The bars start at this share of the width, and leave room for their times.
 _BARS, _TIME_ROOM = 0.6, 80.0
@@ -22,12 +24,18 @@ _Lines = list[tuple[str | None, str]]
 class DifferenceView(View):
     title = "Difference"
     lazy_fields = ("difference",)
+    min_size = (480, 120)
 
     def prepare_export(self) -> Point:
         width, found = self.export_size[0], self.subject and self.subject.difference
         changes = found.changes if found else ()
         lines = sum(1 + len(_lines(change, width, _EXPORTED_LINES)) for change in changes)
-        height = TOP + (len(changes) + 2) * (_BAR + _GAP) + lines * _LINE + _GAP
+        height = (
+            TOP
+            + (len(changes) + 1 + bool(found and _has_rest(found))) * (_BAR + _GAP)
+            + lines * _LINE
+            + _GAP
+        )
         return width, max(height, self.min_size[1])
 
     def paint(self, sheet: Sheet, subject: Subject) -> None:
@@ -41,9 +49,10 @@ class DifferenceView(View):
             self.say(sheet, "The solver found no sharding that is faster than this one.", TOP)
             return
         heading(sheet, theme, width, difference_lead(found), "", below)
-        between = height - TOP - 2 * (_BAR + _GAP)
+        others = 1 + _has_rest(found)
+        between = height - TOP - others * (_BAR + _GAP)
         changes = found.changes[: max(int(between // (_BAR + _GAP + 2 * _LINE)), 1)]
-        room = int((height - TOP - (len(changes) + 2) * (_BAR + _GAP)) // _LINE)
+        room = int((height - TOP - (len(changes) + others) * (_BAR + _GAP)) // _LINE)
         self._paint_bar(sheet, found, TOP, "Mine", found.mine.step_s)
         y = TOP + _BAR + _GAP
         for number, change in enumerate(changes, 1):
@@ -56,7 +65,7 @@ class DifferenceView(View):
             self._paint_bar(sheet, found, y, title, change.step_s, change.gain_s)
             self._paint_lines(sheet, lines, y + _BAR)
             y, room = y + _BAR + len(lines) * _LINE + _GAP, room - len(lines)
-        if format_time(found.solver.step_s) != format_time(changes[-1].step_s):
+        if _has_rest(found) or len(changes) < len(found.changes):
             self._paint_bar(sheet, found, y, "With the solver's other changes", found.solver.step_s)
 
     def describe(self, selection: Selection) -> str:
@@ -78,7 +87,7 @@ class DifferenceView(View):
         theme, width, middle = self.theme, self.size[0], y + _BAR / 2
         start = width * _BARS
         line = (TextRun(title, theme.text, bold=True),)
-        sheet.text(12, middle, line, SUBTITLE, room=start - 24)
+        sheet.text(12, middle, line, _EDIT, room=start - 24)
         longest_s = max(found.mine.step_s, found.solver.step_s, *(c.step_s for c in found.changes))
         scale = (width - start - _TIME_ROOM) / longest_s
         bar = Box(start, middle - 7, step_s * scale, 14)
@@ -92,18 +101,24 @@ class DifferenceView(View):
         for number, (operator, words) in enumerate(lines):
             row = Box(22, top + number * _LINE, width - 34, _LINE)
             line = (TextRun(words, theme.text if operator else theme.muted),)
-            sheet.text(row.x + 4, row.centre[1], line, TEXT, room=row.width - 8)
+            sheet.text(row.x + 4, row.centre[1], line, _EDIT, room=row.width - 8)
             if operator:
                 sheet.targets.append((row, Selection("operator", operator)))
                 if self.selected("operator") == operator:
                     sheet.ring(row, theme.selection)
 
 
+def _has_rest(found: Difference) -> bool:
+    """Whether the solver gains more than the changes do."""
+    last_s = found.changes[-1].step_s if found.changes else found.solver.step_s
+    return format_time(found.solver.step_s) != format_time(last_s)
+
+
 def _lines(change: ShardingChange, width: float, most: int) -> _Lines:
     """As many whole edits as fit in so many lines, and a count of the rest."""
     lines: _Lines = []
     for number, edit in enumerate(change.edits):
-        own = wrapped(printable(without_folder(edit.text, edit.source)), TEXT, width - 44)
+        own = wrapped(printable(without_folder(edit.text, edit.source)), _EDIT, width - 44)
         left = len(change.edits) - number
         if len(lines) + len(own) + (left > 1) > most:
             return [*lines, (None, f"{counted(left, 'more edit')}, which the shard command lists")]

@@ -6,7 +6,7 @@ from shardwright.planning.fit.setups import Method
 from shardwright_app import fit_phrases
 from shardwright_app.figures.selection import Selection
 from shardwright_app.figures.toolkit.sheet import Box, Depth, Sheet
-from shardwright_app.figures.toolkit.text import TextRun, width_of, wrapped
+from shardwright_app.figures.toolkit.text import Line, TextRun, width_of, wrapped
 from shardwright_app.figures.view import Picture
 from shardwright_app.figures.wording import TEXT, TOP, heading
 from shardwright_app.phrases import job_title
@@ -150,7 +150,10 @@ class FitView(Picture[FitResult]):
         for colour, words in (*entries, (self.theme.panel, "does not fit")) if entries else ():
             sheet.box(Box(x, y - 6, 12, 12), colour, self.theme.border, radius=2)
             x += 32 + sheet.text(x + 17, y, (TextRun(words, self.theme.text),), TEXT)
-        label = (TextRun("recommended", self.theme.text),)
+        label: Line = (TextRun("recommended", self.theme.text),)
+        reason = (TextRun(": the simplest of the fastest at the job's batch", self.theme.muted),)
+        if x + 17 + width_of((*label, *reason), TEXT) <= self.size[0]:
+            label += reason
         shown = found.recommended and found.grid.get(cell_of(found.recommended))
         if shown and x + 17 + width_of(label, TEXT) <= self.size[0]:
             sheet.box(Box(x, y - 6, 12, 12), None, self.theme.text, radius=2, weight=2)

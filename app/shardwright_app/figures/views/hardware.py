@@ -1,8 +1,12 @@
 """The Hardware view: each device and cluster size by the run's duration and its cost."""
 
+from itertools import pairwise
+from math import dist
+
+import numpy as np
+
 from shardwright.core.units import format_count
 from shardwright.planning.search.sizing import HardwareOption, HardwareOptions
-from shardwright.spec.presets import device_title
 from shardwright.spec.search import SizeSection
 from shardwright_app import sizing_words
 from shardwright_app.figures.selection import Selection
@@ -18,7 +22,7 @@ from shardwright_app.plan_words import plan_text
 _PITCH = 17
 _CHART_HEIGHT = 330
 _GAP = 14
-_DEVICE_WIDTH = 110
+_DEVICE_WIDTH = 150
 # Where a point's label may lie: across and down from it, and its alignment.
 # Clear of the ring around a chosen point.
 _LABEL_PLACES = ((0, -15, 0.5), (0, 15, 0.5), (11, 0, 0.0), (-11, 0, 1.0))
@@ -89,17 +93,25 @@ class HardwareView(View):
         chart.paint_axes(sheet, theme)
         places = {index: chart.point(*value) for index, value in values.items()}
         colours = self._colours(sizing)
+        titles = {option.device: sizing_words.device(option) for option in sizing.every}
         legend: Line = ()
+        lines: list[tuple[Point, Point]] = []
         for device, colour in colours.items():
             line = sorted((o.nodes, places[i]) for i, o in planned.items() if o.device == device)
             if len(line) > 1:
                 sheet.line([place for _, place in line], colour, weight=1.5)
-            legend += (TextRun(f"   {device}", colour, bold=True),) if line else ()
+            legend += (TextRun(f"   {titles[device]}", colour, bold=True),) if line else ()
+            lines += pairwise(place for _, place in line)
         if any(option.obstacle for option in planned.values()):
             legend += (TextRun("   hollow: over a limit", theme.muted),)
         sheet.text(area.right, area.y + 6, legend, TEXT, align=1, room=area.width - 110)
         dots = [Box(x, y, 0, 0).grown(4) for x, y in places.values()]
         self._paint_limits(sheet, chart, limits, dots)
+        along = (np.linspace(*ends, max(int(dist(*ends) / 5), 2)) for ends in lines)
+        crossed = [
+            *dots,
+            *(Box(x, y, 0, 0).grown(1) for points in along for x, y in points.tolist()),
+        ]
         for index, option in planned.items():
             colour, (x, y) = colours[option.device], places[index]
             sheet.dot(x, y, 4, theme.background if option.obstacle else colour, colour)
@@ -110,7 +122,9 @@ class HardwareView(View):
             elif index == 0 and sizing.options:
                 sheet.ring(box, theme.text, 7)
             label = (TextRun(f"{option.nodes:,}", colour, bold=index == 0),)
-            _label(sheet, chart.viewport.rect, dots, (x, y), label)
+            near = [box for box in crossed if abs(box.x - x) < 50 and abs(box.y - y) < 30]
+            if not _label(sheet, chart.viewport.rect, near, (x, y), label):
+                _label(sheet, chart.viewport.rect, dots, (x, y), label)
 
     def _paint_limits(
         self, sheet: Sheet, chart: Chart, limits: SizeSection, dots: list[Box]
@@ -145,7 +159,7 @@ class HardwareView(View):
         cells = [
             sizing_words.figures(o)
             if o.best
-            else {"device": device_title(o.device), "nodes": f"{o.nodes:,}"}
+            else {"device": sizing_words.device(o), "nodes": f"{o.nodes:,}"}
             for o in shown
         ]
         ends, x = {}, 4.0
@@ -197,7 +211,7 @@ def _words(text: str, colour: str) -> Line:
     return (TextRun(text, colour),)
 
 
-def _label(sheet: Sheet, within: Box, avoided: list[Box], point: Point, line: Line) -> None:
+def _label(sheet: Sheet, within: Box, avoided: list[Box], point: Point, line: Line) -> bool:
     """Write beside a point, where there is room."""
     width = width_of(line, TEXT)
     taken = [*avoided, *(box for _, box in sheet.texts)]
@@ -207,4 +221,5 @@ def _label(sheet: Sheet, within: Box, avoided: list[Box], point: Point, line: Li
         inside = within.contains(box.x, box.y) and within.contains(box.right, box.bottom)
         if inside and not any(map(box.grown(1).overlaps, taken)):
             sheet.text(x, y, line, TEXT, align=align)
-            return
+            return True
+    return False

@@ -103,7 +103,8 @@ class TimeView(View):
             # The part `recompute` holds the collectives that it repeats.
             outside = " outside recompute" if "recompute" in self._parts else ""
             facts = f"{percent(exposed_s / step_s)} of it is exposed communication{outside}; "
-            facts += f"{percent(1 - exposed_s / traffic_s)} of all communication is hidden"
+            whole = "the communication there" if outside else "all communication"
+            facts += f"{percent(1 - exposed_s / traffic_s)} of {whole} is hidden"
         lead = f"{format_time(step_s)} a step"
         heading(sheet, theme, width, lead, facts, plan_line(subject.plan, theme))
         self._paint_step(sheet, Box(12, TOP, width - 24, _BAR), step_s)
@@ -126,7 +127,7 @@ class TimeView(View):
         return "\n".join([_label(selection.key), *shares]) if shares else ""  # type: ignore[arg-type]
 
     def _name(self, part: str) -> str:
-        return part_name(part, self.subject.plan.cp) if self.subject else part
+        return part_name(part, self.subject.plan.cp, self.subject.plan.tp) if self.subject else part
 
     @property
     def _shown(self) -> TimePart:

@@ -88,7 +88,7 @@ class TradeoffsView(View):
             (TextRun("◆  ", theme.text), *plan_line(subject.plan, theme)),
         )
         sheet.text(rect.right, rect.y - 14, own, TEXT, align=1, room=rect.width - 110)
-        ranking, beyond = found.ranking, len(found.fails) - int(scatter.counts.sum())
+        beyond = len(found.fails) - int(scatter.counts.sum())
         facts = f"{np.count_nonzero(~found.fails):,} fit, with {len(found.front):,} on the front"
         if beyond:
             facts += f"; {beyond:,} lie outside the picture"
@@ -97,7 +97,7 @@ class TradeoffsView(View):
             *(TextRun("●", theme.verdicts["fits"]), TextRun(" Pareto front    ", theme.muted)),
             *(
                 TextRun("○", theme.muted),
-                TextRun(f" the best {len(ranking.plans)}    ", theme.muted),
+                TextRun(" ranked in All plans    ", theme.muted),
             ),
             *(TextRun("■", shades[0][2]), TextRun(" fits    ", theme.muted)),
             *(

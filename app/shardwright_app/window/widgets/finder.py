@@ -25,6 +25,8 @@ class Finder(QLineEdit):
         self.setAccessibleName("Find")
         self.setToolTip(tooltip(_ABOUT))
         self.setAcceptDrops(False)
+        # Or it would take the focus, and Ctrl+Z with it, from a part that is hidden.
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         completer = QCompleter(self._names, self)
         completer.setFilterMode(Qt.MatchFlag.MatchContains)
         completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)

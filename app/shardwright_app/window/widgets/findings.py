@@ -8,6 +8,8 @@ from typing import Any
 from PySide6.QtWidgets import QBoxLayout, QFrame
 
 from shardwright.planning.check.check import Finding
+from shardwright_app.names import in_words
+from shardwright_app.window.state.forms.fields import with_labels
 from shardwright_app.window.state.forms.labels import value_words
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.state.wording import sentence
@@ -20,7 +22,8 @@ class FindingCard(QFrame):
         self, finding: Finding, apply: Callable[[Mapping[str, Any]], None], narrow: bool = False
     ) -> None:
         super().__init__()
-        self.message = label(sentence(finding.message), wraps=True, tone=finding.severity)
+        words = finding.message if narrow else in_words(with_labels(finding.message))
+        self.message = label(sentence(words), wraps=True, tone=finding.severity)
         self.message.setToolTip(tooltip(finding.rule))
         self.setProperty("look", "" if narrow else "card")
         margins = (0, 0, 0, 4) if narrow else (12, 8, 12, 8)
@@ -51,8 +54,7 @@ class Findings(CardList[Finding, FindingCard]):
         lead = ""
         if session.job and checked and checked.valid:
             name = value_words("training.framework", session.job.framework.name)
-            lead = (
-                f"{name} accepts this plan{'.' if notes else ', and the estimate has no caveat.'}"
-            )
+            rest = "" if notes else ", and the estimate has no caveat"
+            lead = f"{name} has no rule against this plan{rest}."
         self.count = len(notes)
         self.fill(lead, notes)

@@ -49,7 +49,8 @@ class SuggestionCard(QFrame):
         self.setProperty("look", "card")
         layout = QHBoxLayout(self)
         layout.setContentsMargins(12, 8, 12, 8)
-        layout.addLayout(words, 4)
+        layout.setSpacing(16)
+        layout.addLayout(words, 6)
         layout.addWidget(self.diff, 5)
         layout.addWidget(self.apply, alignment=Qt.AlignmentFlag.AlignTop)
 
@@ -63,7 +64,7 @@ class Improvements(CardList[Suggestion, SuggestionCard]):
         """`offers` are those of the cards above, which have room for only a few."""
         self.adviser.follow(in_front)
         task = self.adviser.task
-        found: Suggestions | None = task.result and with_offers(task.result, offers)
+        found: Suggestions | None = task.result and with_offers(task.result, offers, session.plan)
         obstacle = task.error or ("" if task.activity else wording.obstacle(session))
         lead = found.lead if found else obstacle or "Looking for small changes…"
         if found and session.job and session.job.sharding.pins:

@@ -6,7 +6,7 @@ from html import escape
 from pathlib import Path, PureWindowsPath
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QFontDatabase
+from PySide6.QtGui import QFontDatabase, QResizeEvent
 from PySide6.QtWidgets import QFileDialog, QFrame, QTextBrowser, QWidget
 
 from shardwright.planning.ilp.explain import EdgeExplanation
@@ -24,12 +24,14 @@ from shardwright_app.window.widgets.strategies import Strategies
 from shardwright_app.window.widgets.views import Views
 
 WIDTH_DIGITS = 45
+_CODE = "<p style='margin:0 0 4px 0'"
 
 
 class Inspector(QFrame):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._html = ""
+        self._columns: list[str] = []
         self._about: object = None
         self._source: tuple[object, str] = (None, "")
         # The files that the user has pointed to, by program and the name in it; the one on show.
@@ -90,15 +92,33 @@ class Inspector(QFrame):
         else:
             sections.append(Paragraph(title if topic else "", (*lines, task.error)))
         self.title.setText(explanations.topic_title(topic) if topic else printable(title))
-        html = self._source_html(source, compiled or _program(session)) + "".join(
-            map(_html, sections)
-        )
-        if html != self._html:  # Setting it again would lose the scroll and the selected text.
-            self._html = html
-            self.text.setHtml(html)
+        code = self._source_html(source, compiled or _program(session))
+        parts = [_html(section) for section in sections]
+        first = 2 if topic else 1
+        self._columns = [code, "".join(parts[:first]), "".join(parts[first:])]
+        self._show_text()
         if (selection, topic) != self._about:
             self._about = (selection, topic)
             self.text.verticalScrollBar().setValue(0)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._show_text()
+
+    def _show_text(self) -> None:
+        """Side by side where it is wide, as under Debug's graph."""
+        html, columns = "".join(self._columns), list(filter(None, self._columns))
+        if self.width() > 2 * self.minimumWidth() and columns:
+            shares = [5 if text.startswith(_CODE) and "<table" in text else 3 for text in columns]
+            cells = (
+                f"<td width='{100 * share // max(sum(shares), 6)}%' "
+                f"style='padding-right:18px'>{text}</td>"
+                for share, text in zip(shares, columns, strict=True)
+            )
+            spare = "<td width='50%'></td>" * (sum(shares) < 5)
+            html = f"<table width='100%'><tr>{''.join(cells)}{spare}</tr></table>"
+        if html != self._html:  # Setting it again would lose the scroll and the selected text.
+            self._html = html
+            self.text.setHtml(html)
 
     def _source_html(self, source: str | None, program: Path | None) -> str:
         self._file = program, (source or "").rpartition(":")[0]
@@ -131,9 +151,13 @@ def _take(session: Session) -> None:
 def _code(source: str, program: Path | None, located: Path | None) -> str:
     found, colours = excerpt(source, program, located), theme()
     place = escape(printable(PureWindowsPath(source).name))
-    html = f"<p style='margin:0 0 4px 0' title='{escape(printable(source))}'><b>{place}</b></p>"
+    html = f"{_CODE} title='{escape(printable(source))}'><b>{place}</b></p>"
     if not found.lines:
-        why = "That file has no such line." if located else "It is not beside the program."
+        why = (
+            "That file has no such line."
+            if located
+            else "That file is not in the program's folder."
+        )
         hint = f"{why} <a href='locate'>Locate the file…</a>"
         return f"{html}<p style='margin:0 0 8px 0; color:{colours.muted}'>{hint}</p>"
     family = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont).family()
@@ -148,7 +172,7 @@ def _code(source: str, program: Path | None, located: Path | None) -> str:
             f"<nobr>{number}&nbsp;</nobr></td>"
             f"<td width='92%' style='white-space:pre-wrap; color:{ink}'>{code}</td></tr>"
         )
-    style = f'font-family:"{family}"; font-size:small; margin-bottom:8px'
+    style = f'font-family:"{family}"; margin-bottom:8px'
     return (
         f"{html}<table width='100%' cellspacing='0' cellpadding='2' style='{style}'>{rows}</table>"
     )

@@ -1,5 +1,6 @@
 """The search's result in full: the ranked plans, and the candidates that each rule refused."""
 
+from textwrap import wrap
 from typing import NamedTuple
 
 from PySide6.QtCore import Qt, Signal
@@ -9,6 +10,7 @@ from shardwright.core.units import format_count
 from shardwright.cost.estimate import Estimate
 from shardwright.planning.search.search import Ranking
 from shardwright_app.figures.toolkit.text import TextRun
+from shardwright_app.names import in_words
 from shardwright_app.phrases import device_memory
 from shardwright_app.plan_words import DOT, plan_settings, plan_title, speed_beside
 from shardwright_app.window.look.appearance import theme
@@ -137,17 +139,27 @@ class Refused(RichTable[_Reason]):
             return RichCell([(text,)], ShareBar(share, share, theme().accent))
 
         columns: list[RichColumn[_Reason]] = [
-            RichColumn("Why", lambda r: _pair(r.kind, r.example), lambda r: r.kind),
+            RichColumn("Why", self._why, lambda r: r.kind),
             RichColumn("Candidates", count, lambda r: -r.plans, 16),
         ]
         self.fill(columns, reasons)
+
+    def _why(self, reason: _Reason) -> RichCell:
+        """The example starts beside the kind, and goes on below it."""
+        room = int(self.columnWidth(0) / self.fontMetrics().horizontalAdvance("0"))
+        lead = f"{reason.kind}.  "
+        first, *rest = wrap(
+            reason.example, max(room, 2 * len(lead)), initial_indent=" " * len(lead)
+        )
+        kind, ink = TextRun(lead, theme().text, True), theme().text
+        return RichCell([(kind, TextRun(first.lstrip(), ink)), (TextRun(" ".join(rest), ink),)])
 
 
 def _reasons(ranking: Ranking) -> list[_Reason]:
     ruled_out = [
         _Reason(
             "Not known to run" if each.rule.startswith("unverified") else "Cannot run",
-            f"For example, {each.example}",
+            f"For example, {in_words(each.example)}",
             each.count,
         )
         for each in ranking.refused

@@ -19,7 +19,7 @@ from shardwright_app.window.widgets.rich_table import RichCell, RichColumn, Rich
 
 _LAYOUT = "The output's split dims, and under them the inputs'. +axis marks a partial sum."
 _STEP = "What a pin would add to your step, with the other operators as they are."
-_LEAST_GIB = 0.05
+_LEAST_GIB, _WIDE_DIGITS = 0.05, 80
 
 
 class Strategies(QWidget):
@@ -28,7 +28,7 @@ class Strategies(QWidget):
         self._session = session
         self.priced: PricedStrategies | None = None
         self._by_pin: dict[str, Alternative] = {}
-        self._state = ""
+        self._state, self._narrow = "", True
         # Its items are the strategies' pins.
         self.table: RichTable[str] = RichTable("Strategies")
         self.table.activated.connect(lambda: self._pin(self.table.current))
@@ -50,14 +50,24 @@ class Strategies(QWidget):
         palette = theme().with_axes(job.mesh if job else ())
         columns: list[RichColumn[str]] = [
             RichColumn("Layout", partial(self._layout, palette), str, help=_LAYOUT),
-            RichColumn("If pinned", self._step, lambda pin: self.added(pin)[0], 9, _STEP),
+            RichColumn("If pinned", self._step, lambda pin: self.added(pin)[0], 8, _STEP),
         ]
         if any(_LEAST_GIB <= abs(self.added(pin)[1]) < inf for pin in self._by_pin):
             columns.append(
                 RichColumn("Memory", self._memory, lambda p: self.added(p)[1], 8, "Of a device.")
             )
-        self.table.fill(columns, list(self._by_pin))
+        # A narrow table has room for one input on a line.
+        self._narrow = self.width() < _WIDE_DIGITS * self.fontMetrics().horizontalAdvance("0")
+        inputs = (len(_inputs(each).split("; ")) for each in self._by_pin.values())
+        self.table.set_lines(1 + (min(max(inputs, default=1), 3) if self._narrow else 1))
+        priced = all(pin in found.pinned for pin in self._by_pin) if found else False
+        self.table.fill(
+            columns, sorted(self._by_pin, key=self._order) if priced else [*self._by_pin]
+        )
         self._enable()
+
+    def _order(self, pin: str) -> tuple[bool, float]:
+        return not self._by_pin[pin].chosen, self.added(pin)[0]
 
     def added(self, pin: str) -> tuple[float, float]:
         """Seconds and GiB; infinite where they are not known."""
@@ -71,12 +81,13 @@ class Strategies(QWidget):
     def _layout(self, palette: Theme, pin: str) -> RichCell:
         strategy = self._by_pin[pin]
         mark = (TextRun("✓ ", palette.text, True),) if strategy.chosen else ()
-        below: Line = (TextRun("from ", palette.muted),) if strategy.inputs else ()
-        for run in layout_line(_inputs(strategy), palette):
-            below += (run if run.bold else run._replace(colour=palette.muted),)
+        text, below = f"from {_inputs(strategy)}" * bool(strategy.inputs), list[Line]()
+        for part in text.replace("; ", "\nand ").splitlines() if self._narrow else [text]:
+            runs = layout_line(part, palette)
+            below.append(tuple(r if r.bold else r._replace(colour=palette.muted) for r in runs))
         variant = (TextRun(f"  {strategy.variant}", palette.muted),) if strategy.variant else ()
         return RichCell(
-            [(*mark, *layout_line(_split_dims(strategy.output), palette), *variant), below]
+            [(*mark, *layout_line(_split_dims(strategy.output), palette), *variant), *below]
         )
 
     def _step(self, pin: str) -> RichCell:
@@ -119,8 +130,13 @@ class Strategies(QWidget):
 
 def _inputs(strategy: Alternative) -> str:
     inputs = list(map(_split_dims, strategy.inputs))
-    return "the same" if set(inputs) == {_split_dims(strategy.output)} else "; ".join(inputs)
+    if set(inputs) == {_split_dims(strategy.output)}:
+        return "inputs split alike"
+    while len(inputs) > 1 and inputs[-1] == "whole":  # As a scale and a bias are.
+        inputs.pop()
+    return "; ".join(inputs)
 
 
 def _split_dims(layout: str) -> str:
-    return " ".join(word for word in layout.split() if {"/", "+"} & set(word)) or "whole"
+    split = " ".join(word for word in layout.split() if {"/", "+"} & set(word))
+    return f"partial sum {split}" if split.startswith("+") else split or "whole"

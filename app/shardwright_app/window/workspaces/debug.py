@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Any
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import QBoxLayout, QSizePolicy, QStackedLayout, QTabBar, QWidget
 
 from shardwright.cost.estimate import Estimate
@@ -50,6 +50,9 @@ _LONGEST_NAME, _LONGEST_TITLE = 28, 88
 _WHAT_TO_BRING = "Drop a program of your own: its loss or forward pass, or its compiled step."
 # For lines that wrap in a figure narrower than its still picture.
 _SPARE_PX = 16
+_INSPECTOR_LINES = 19
+# The menus, the toolbar and the status bar.
+_BARS_PX = 90
 
 
 class DebugWorkspace(Workspace):
@@ -107,9 +110,12 @@ class DebugWorkspace(Workspace):
         buttons = row(self.make_fit, self.open, None)
         column(self._foot, self._hint_row, buttons, gap=6, margins=(12, 6, 8, 6))
         column(listing, self.list, self._foot, gap=0).setStretch(0, 1)
-        self._side = splitter(Qt.Orientation.Vertical, listing)
+        # The inspector goes under the graph, or without one beside the list.
+        self._main = splitter(Qt.Orientation.Vertical, self.views)
+        self._main.setStretchFactor(0, 1)
+        self._side = splitter(Qt.Orientation.Horizontal, listing)
         self._side.setMinimumWidth(inspector.minimumWidth())
-        self._split = splitter(Qt.Orientation.Horizontal, self.views, self._side)
+        self._split = splitter(Qt.Orientation.Horizontal, self._main, self._side)
         self._work = QWidget()
         column(self._work, self._bare, gap=0).addWidget(self._split, 1)
         self._bare.hide()
@@ -122,6 +128,8 @@ class DebugWorkspace(Workspace):
         self.views.veil.remedy_requested.connect(self.remedy_requested)
         if changes := self.changes.canvas:
             changes.clicked.connect(self._bring_into_sight)
+        if graph := self.views.canvas:
+            graph.clicked.connect(self._bring_into_sight)
         self.lister.task.changed.connect(self.outdated.emit)
 
     @property
@@ -155,8 +163,7 @@ class DebugWorkspace(Workspace):
 
     def enter(self) -> None:
         self._welcomes &= self.session.document.is_placeholder
-        self._side.addWidget(self.inspector)
-        self._side.setSizes([2000, 2000])
+        self._place_inspector(self._bare.isHidden())
         if not self._split.property("sized"):
             self._split.setProperty("sized", True)
             side_px = max(self._side.minimumWidth(), self.window().width() // 4)
@@ -186,7 +193,11 @@ class DebugWorkspace(Workspace):
         self.list.display()
         if lister.has_graph:
             self.views.display(session, lister.task.result and lister.task.result.drawn)
-        self._show_changes(lister.side == "difference" and session.current is not None)
+        difference = session.current.difference if session.current else None
+        is_empty = difference is not None and not difference.changes
+        self._show_changes(
+            lister.side == "difference" and session.current is not None and not is_empty
+        )
         compiled = lister.compiled.path if lister.compiled and lister.side == "compiled" else None
         self.inspector.display(
             session, self.views.describe(session) if lister.has_graph else "", compiled
@@ -258,7 +269,6 @@ class DebugWorkspace(Workspace):
         self.change.setVisible(is_program)
         self._hint_row.setVisible(bool(text))
         self._show_way_out()
-        self._foot.setVisible(self.inspector.isHidden())
 
     def _show_way_out(self) -> None:
         session = self.session
@@ -313,27 +323,39 @@ class DebugWorkspace(Workspace):
         self.changes.display(self.session)
         if canvas := self.changes.canvas:
             needed_px = canvas.view.prepare_export()[1] + _SPARE_PX
-            self.changes.setFixedHeight(int(min(needed_px, 0.6 * self.height())))
+            self.changes.setFixedHeight(int(min(needed_px, 0.6 * self.views.height())))
 
     def _arrange(self, has_graph: bool) -> None:
         if has_graph != self._bare.isHidden():
             self._bare.setVisible(not has_graph)
-            self.views.setVisible(has_graph)
+            self._main.setVisible(has_graph)
             home = self.views.leading if has_graph else self._bare.layout()
             assert isinstance(home, QBoxLayout)
             home.insertWidget(0, self._heading)
-            self._side.setOrientation(
-                Qt.Orientation.Vertical if has_graph else Qt.Orientation.Horizontal
-            )
-            self._side.setSizes([2000, 2000] if has_graph else [2000, 1000])
+            self._place_inspector(has_graph)
+
+    def _place_inspector(self, has_graph: bool) -> None:
+        home = self._main if has_graph else self._side
+        home.addWidget(self.inspector)
+        height_px = self.window().height()
+        low_px = max(_INSPECTOR_LINES * self.fontMetrics().height(), height_px // 3)
+        home.setSizes([height_px - low_px - _BARS_PX, low_px] if has_graph else [2000, 1000])
 
     def _go_to(self, topic: Topic) -> None:
         subject, lister = self.session.subject, self.lister
         place = place_of(topic, subject, lister.task.result) if lister.has_graph else None
         self.inspector.views.show_view("about")
+        if place and (canvas := self.views.canvas):  # The inspector opens, which must move no node.
+            canvas.view.viewport.moved = True
         self.session.select(place, topic)
         self._bring_into_sight(place)
 
     def _bring_into_sight(self, place: Selection | None) -> None:
-        if place and (canvas := self.views.canvas):
-            canvas.reveal(place)
+        """Once the inspector has opened, and taken its room from the graph."""
+
+        def reveal() -> None:
+            if place and (canvas := self.views.canvas):
+                canvas.view.resized()
+                canvas.reveal(place)
+
+        QTimer.singleShot(0, self, reveal)

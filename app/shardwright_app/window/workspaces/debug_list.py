@@ -155,8 +155,9 @@ class CollectiveList(QWidget):
 
     def _show_key(self, found: Listing, palette: Theme) -> None:
         """To the bars, where they have two parts."""
-        self.key.setVisible(found.hidden_s > 0)
-        hidden = f" hidden behind other work ({format_time(found.hidden_s)})"
+        self.key.setVisible(found.has_hidden)
+        staged = self._session.plan is not None and self._session.plan.pp > 1
+        hidden = " hidden, or on another stage" if staged else " hidden behind other work"
         solid = TextRun("■", palette.heat), TextRun(" waited for" + "\xa0" * 3, palette.muted)
         pale = TextRun("■", palette.tint(palette.heat, PALE)), TextRun(hidden, palette.muted)
         set_line(self.key, (*solid, *pale))
@@ -193,7 +194,7 @@ def _collective(palette: Theme, tall: bool, entry: ListedCollective) -> RichCell
     place = collective_place(entry)
     title = (*_named(palette, entry.kind, entry.axes), TextRun(phase, palette.muted))
     if tall and entry.source:
-        operator = entry.operator.rpartition("/")[2]  # XLA's starts with its transformations.
+        operator = entry.operator.rpartition("/")[2].rstrip(")")  # XLA's is a path.
         what = TextRun(f"{size} · {printable(operator)}", palette.muted)
         return RichCell([title, (TextRun(place, palette.text),), (what,)])
     if not entry.source and len(place) + len(size) > _ROW_CHARACTERS:

@@ -40,7 +40,7 @@ from shardwright_app.window.workspaces.workspace import Workspace
 _NO_DECODER = (
     "Fit needs a model that a trainer can load. For a program or a graph, Plan says what fits"
 )
-_TO_COME = "The sequence lengths and micro-batches that fit come once the job has an answer."
+_TO_COME = "Here Fit draws the sequence lengths and micro-batches that fit, for each method."
 
 
 class MethodCard(ChoiceCard):
@@ -60,8 +60,9 @@ class MethodCard(ChoiceCard):
         self.verdict.setText(f"{point.tokens_per_s:,.0f} tokens/s" if point else "does not fit")
         detail = f"Use {self.fix.text}" if self.fix else "Not on these devices."
         if point:
-            host = f"{point.host_gib:,.0f} GiB offloaded" if point.host_gib else "no offload"
-            detail = listed([f"{point.device_gib:.1f} GiB on each device", host])
+            host = fit_phrases.host_need(point) if point.host_gib else "no offload"
+            size = f"micro-batch {point.micro_batch}", f"{point.device_gib:.1f} GiB a device"
+            detail = listed([*size, host])
         self.detail.setText(detail)
         common.restyle(self.verdict, "tone", "done" if point else "error")
         common.restyle(self.detail, "tone", "accent" if self.fix else "muted")
@@ -230,13 +231,15 @@ class FitWorkspace(Workspace):
             answered = not problem and fitter.found
             self.caption.setText("NO ANSWER YET" if problem or answered else "SEARCHING")
             title = "This job cannot be tried" if problem else "Nothing fits as it is"
+            if problem == _NO_DECODER:
+                self.caption.setText("NOT FOR THIS MODEL")
+                title = "Fit is for fine-tuning"
             self.headline.setText(title if problem or answered else "Finding what fits…")
             words = fit_phrases.answer(answered) if answered else problem and sentence(problem)
             self.settings.setText(clipped(words, 240))
             return
         recommended = fitter.found and point is fitter.found.recommended
         capacity_gib = point.job.cluster.memory_gib
-        host = [f"{point.host_gib:,.0f} GiB on the host"] if point.host_gib else []
         caption = "RECOMMENDED" if recommended else "YOUR PICK"
         if fitter.found and (asked := own_method(fitter.found.job)) != point.method:
             caption += f", IN PLACE OF THE JOB'S {fit_phrases.METHOD_NAMES[asked].upper()}"
@@ -247,12 +250,13 @@ class FitWorkspace(Workspace):
         trainer = [f"under {TARGETS[point.trainers[0]].title}"] if point.trainers else []
         size = f"Sequences of {point.seq:,} tokens", f"micro-batch {point.micro_batch:,}"
         self.size_words.setText(DOT.join([*size, *trainer]))
-        self.settings.setText(DOT.join([f"With {fit_phrases.point_settings(point)}", *host]))
+        self.settings.setText(f"With {fit_phrases.point_settings(point)}")
         own = fitter.found.job.framework if fitter.found else point.job.framework
         other = "" if own.name == point.job.framework.name else f"Not the job's framework{DOT}"
         packages = fit_phrases.to_install(point) or "nothing more"
         self.installs.setText(f"{other}To install: {packages}")
         fits = f"{of_capacity(point.device_gib, capacity_gib)}{DOT}fits"
+        fits += f"{DOT}{fit_phrases.host_need(point)}" if point.host_gib else ""
         self.memory.show_size(fits, point.device_gib / capacity_gib, "fits")
 
     def _way_out(self, problem: str) -> WayOut | None:

@@ -38,7 +38,7 @@ MAIN_VIEWS = (
 _IN_DEBUG = ("collectives", "difference")
 _OF_THE_SEARCH = ("table", "plans", "refused", "hardware")
 _LISTED = {
-    False: "One plan for each choice of degrees and ZeRO stage.",
+    False: "One plan for each choice of degrees and ZeRO stage, then any faster but tight.",
     True: "The fastest plans, whatever their degrees.",
 }
 # Where Find shows what it has found.

@@ -8,6 +8,7 @@ from shardwright.core.progress import Progress
 from shardwright.cost.estimate import Estimate
 from shardwright.formats.exporters.job_comment import pair
 from shardwright.formats.exporters.target import CannotExportError
+from shardwright.planning.fit.pricing import host_needed_gib
 from shardwright.planning.improve.nearest import nearest_fitting, way_to
 from shardwright.planning.select import with_plan
 from shardwright.spec.job import Job
@@ -15,7 +16,12 @@ from shardwright.spec.plan import Plan
 
 
 def cautions(estimate: Estimate) -> tuple[str, ...]:
-    """The warning at the top of the file, if the plan is tight or does not fit."""
+    """The warning at the top of the file, if the plan is tight, does not fit, or offloads."""
+    if estimate.verdict == "fits" and estimate.host_gib:
+        ram_gib = host_needed_gib(estimate.host_gib)
+        return (
+            f"It offloads {estimate.host_gib:,.1f} GiB, so a node needs {ram_gib:,} GiB of RAM.",
+        )
     if estimate.verdict == "fits":
         return ()
     state = "is tight, and may" if estimate.verdict == "tight" else "does not fit, and will"

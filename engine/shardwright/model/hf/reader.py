@@ -161,8 +161,8 @@ def _validate(model: Document, config: Config) -> None:
 
 
 def names_a_model(folder: str) -> bool:
-    """A model's own folder has a size, a version or several words in its name, unlike Downloads."""
-    return re.search(r"\d|\w[-_]\w", folder) is not None
+    """Not one in which any file may lie."""
+    return folder.lower().strip(".") not in ("", "desktop", "documents", "downloads", "temp", "tmp")
 
 
 def _label(config: Document, source: str) -> str:

@@ -119,7 +119,7 @@ class _ChangeWriter:
         if len(changed) == 1:
             place = display_name(graph[changed[0]])
         elif len({op.block for op in graph.order if op.kind.computes}) == 1:
-            place = f"{len(changed)} places"
+            place = f"{len(computing or changed)} places" if len(computing) != 1 else computing[0]
         if not moves and all(old[name].regather > new[name].regather for name in changed):
             return f"Keep what was gathered for the backward pass, in {place}"
         if not moves:

@@ -5,7 +5,6 @@ Every plan is data parallel over all devices, under settings that some trainer's
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from math import ceil
 from typing import Literal, TypeAlias
 
 from shardwright.core.errors import InputError
@@ -19,7 +18,7 @@ from shardwright.planning.check.fixes import Fix
 from shardwright.planning.defaults import complete
 from shardwright.planning.fit.limits import MethodSearch
 from shardwright.planning.fit.point import FitPoint, point_of
-from shardwright.planning.fit.pricing import HOST_SHARE, assumed_host_gib
+from shardwright.planning.fit.pricing import assumed_host_gib, host_needed_gib
 from shardwright.planning.fit.setups import METHODS, Method, own_method
 from shardwright.spec.custom_graph import GraphModel
 from shardwright.spec.job import Job
@@ -35,7 +34,6 @@ _LEAST_BYTES: Mapping[Method, float] = {"full": 2 + 2 + 2, "lora": 2, "qlora": D
 _NAMES: Mapping[Method, str] = {"full": "full fine-tuning", "lora": "LoRA", "qlora": "QLoRA"}
 _USUAL_NODE = 8
 _MORE_DEVICES_TRIED = 3
-_HOST_STEP_GIB = 16
 
 
 @dataclass(frozen=True)
@@ -128,7 +126,7 @@ def _fixes(search: MethodSearch, longest: FitPoint | None, progress: Progress) -
         return
     ways = (way for ways in search.roomiest.values() for way in ways if way.micro_batch == 1)
     if hosts := [way.host_gib for way in ways if way.fits_device and way.runs]:
-        needed = ceil(min(hosts) / HOST_SHARE / _HOST_STEP_GIB) * _HOST_STEP_GIB
+        needed = host_needed_gib(min(hosts))
         yield Fix({"cluster.host_memory_gib": needed}, f"offload to {needed:,} GiB of host memory")
     yield from _more_devices(job, search.method, progress)
 

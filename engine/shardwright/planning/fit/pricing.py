@@ -4,7 +4,7 @@ They are priced as one batch of plans, in one walk of the graph, which takes abo
 """
 
 from dataclasses import replace
-from math import log2
+from math import ceil, log2
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ from shardwright.spec.plan import PlanSection, Recompute, RecomputePolicy
 
 # The rest of the host's memory is for the system and the data loaders.
 HOST_SHARE = 0.9
+_HOST_STEP_GIB = 16
 # Where the job gives no host, offloaded state may take so many times its devices' memory.
 HOST_OVER_DEVICES = 2
 
@@ -65,6 +66,11 @@ class Priced(NamedTuple):
         settings = len(self.setup.savers) - resorts + {0: 0, 3: 1, 2: 2}[self.zero]
         price = _WORTH_SETTING**settings * _WORTH_LAST_RESORT**resorts
         return self.tokens_per_s / price / float(_WORTH_DOUBLING ** log2(self.micro_batch))
+
+
+def host_needed_gib(offloaded_gib: float) -> int:
+    """The memory that a host must have to hold so much, in the steps in which it is sold."""
+    return ceil(offloaded_gib / HOST_SHARE / _HOST_STEP_GIB) * _HOST_STEP_GIB
 
 
 def assumed_host_gib(job: Job) -> float:

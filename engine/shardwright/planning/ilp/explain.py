@@ -17,6 +17,7 @@ from shardwright.cost.terms import PASS_TERMS, select_terms
 from shardwright.mesh.layout import whole_names
 from shardwright.mesh.steps import ReshardStep
 from shardwright.model.graph import Edge, Graph, Kind, Operator
+from shardwright.planning.collectives.runs import readers
 from shardwright.planning.ilp.description import ShardedEdge, ShardedOperator
 from shardwright.planning.ilp.shard import Sharded, Sharder
 from shardwright.planning.ilp.walk import GAP
@@ -170,16 +171,20 @@ def _sentences(context: ShardingContext, sharded: Sharded, edge: Edge) -> tuple[
     )
     made, returned, wanted, given = (layout.text(mesh) for layout in ports)
     way, is_weight = edges.paths(context, edge, sharding), graph[source].kind is Kind.PARAMETER
+    if graph[target].kind is Kind.FAN_OUT:  # The picture shows it only as a dot.
+        target = (
+            f"the fork to {', '.join(each.target for each in list(readers(graph, target))[:3])}"
+        )
     forward = (
         f"{source} {'is stored as' if is_weight else 'makes'} `{made}` and {target} needs "
         f"{'the same' if made == wanted else f'`{wanted}`'}, so {_taking(context, way.forward)}."
     )
     if is_weight and context.plans.zero[0] == 3:
-        forward += " Zero 3 gathers the weight's shards first."
+        forward += " ZeRO 3 gathers the weight's shards first."
     if context.job.sharding.forward_only:
         return forward, "There is no backward pass."
     backward = (
-        f"{target} gives the gradient as `{given}` and {source} takes "
+        f"On the way back, {target} gives the gradient as `{given}` and {source} takes "
         f"{'the same' if given == returned else f'`{returned}`'}, "
         f"so {_taking(context, way.backward)}."
     )
@@ -187,7 +192,7 @@ def _sentences(context: ShardingContext, sharded: Sharded, edge: Edge) -> tuple[
         backward = f"{source} has no gradient."
     elif is_weight and sharding[source].partial:
         backward += " What is still partial is summed on its way to the optimizer."
-    if way.forward and (is_weight or sharding[target].regather):
+    if way.forward and (is_weight or sharding[edge.target].regather):
         backward += " The forward steps run again too, since only the shard was kept."
     return forward, backward
 

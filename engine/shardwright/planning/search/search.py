@@ -33,7 +33,7 @@ from shardwright.spec.job import Job
 
 # Lower ends of the bands of excess memory, as shares of a device's usable HBM.
 _EXCESS_BANDS = {"up to 10%": 0.0, "10% to 50%": 0.1, "50% to 100%": 0.5, "over 100%": 1.0}
-_LIGHTER = 0.9
+_LIGHTER, _HEADROOM_LOSSES = 0.9, (0.02, RESOLUTION)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +60,8 @@ class Ranking:
     # Faster than `best`, but with little memory to spare.
     tight: tuple[Estimate, ...] = ()
     every: bool = False
-    # With the least memory, of those too close to `best` to call. `with_headroom` adds it.
-    most_headroom: Estimate | None = None
+    # Nearly as fast as `best`, in much less memory. `with_headroom` adds it.
+    roomier: Estimate | None = None
     valid_candidates: Candidates | None = None
 
     @property
@@ -147,15 +147,16 @@ def search(
 
 
 def with_headroom(ranking: Ranking, progress: Progress) -> Ranking:
-    """It counts only if it saves a tenth of the best plan's memory."""
+    """The first loss of speed that saves a tenth of the best plan's memory is taken."""
     best, candidates = ranking.best, ranking.valid_candidates
     if best is None or candidates is None:
         return ranking
-    most_s = best.step_s / best.plan.global_batch * (1 + RESOLUTION)
-    row = least_memory(candidates, most_s, progress)
-    found = None if row is None else candidates.estimate(row)
-    saves = found is not None and found.device_gib <= _LIGHTER * best.device_gib
-    return replace(ranking, most_headroom=found) if saves else ranking
+    for loss in _HEADROOM_LOSSES:
+        row = least_memory(candidates, best.step_s / best.plan.global_batch * (1 + loss), progress)
+        found = None if row is None else candidates.estimate(row)
+        if found and found.device_gib <= _LIGHTER * best.device_gib:
+            return replace(ranking, roomier=found)
+    return ranking
 
 
 def _fastest_with_room(candidates: Candidates, progress: Progress) -> list[int]:

@@ -45,9 +45,9 @@ class Heat:
 
 
 def heat_of(choice: str, description: Description, traffic: PlacedTraffic) -> Heat:
-    if choice == "collectives" and traffic.costliest and traffic.most_s:
-        shares = {place: total_s(some) / traffic.most_s for place, some in traffic.at.items()}
-        return Heat(shares, f"{format_time(traffic.most_s)} a step", True, traffic.tied)
+    if choice == "collectives" and (solid_s := traffic.solid_s):
+        shares = {place: min(total_s(some) / solid_s, 1) for place, some in traffic.at.items()}
+        return Heat(shares, format_time(solid_s), True, traffic.solid)
     amounts: defaultdict[str, float] = defaultdict(float)
     if choice == "time":
         amounts.update((op.name, op.forward_s + op.backward_s) for op in description.operators)

@@ -16,17 +16,21 @@ def legend_entries(
     heat: Heat,
     common: tuple[str, ...],
 ) -> list[Line]:
-    """What matters most comes first, since a narrow view drops the end."""
+    """What matters most comes first, since a very narrow view drops the end."""
     entries: list[Line] = []
     if heat.costliest:
-        entries.append(
-            (TextRun("██", theme.heat), TextRun(" costliest single collective", theme.muted))
-        )
+        solid = f" {heat.most} a step or more, in one label"
+        entries.append((TextRun("██", theme.heat), TextRun(solid, theme.muted)))
     if heat.most:
         ramp = (TextRun("█", heat_colour(theme, step / 4)) for step in range(1, 5))
-        entries.append((*ramp, TextRun(f" up to {heat.most}", theme.muted)))
+        entries.append(
+            (*ramp, TextRun(" less" if heat.costliest else f" up to {heat.most}", theme.muted))
+        )
     drawn, operators = [e for some in traffic.at.values() for e in some], description.operators
-    phases, kinds = {entry.phase for entry in drawn}, {entry.kind for entry in drawn}
+    phases = {entry.phase for entry in drawn}
+    # A label of one kind has room for its name.
+    mixed = (own for some in traffic.at.values() if len(own := {e.kind for e in some}) > 1)
+    kinds = set[str]().union(*mixed)
     # Each sign, its meaning, and whether the picture has it.
     signs = [
         (cards.DEPARTURE, "changed", any(op.differs and op.kind.computes for op in operators)),

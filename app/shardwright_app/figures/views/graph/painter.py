@@ -23,7 +23,7 @@ _SMALLEST_TEXT = 8.5
 # Text grows no further, so that zooming in makes room for more words.
 _LARGEST_TEXT = 13.0
 _LEADING = 1.15
-_WARM = 0.25
+_WARM, _NEGLIGIBLE = 0.25, 0.01
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,8 @@ class Painter:
             (x, y), long, wide = points[-1], min(4.5 * scale, 7), min(2.8 * scale, 4.5)
             tip = [(x, y), (x - wide, y - long), (x + wide, y - long)]
             if points[-2][1] == y:
-                tip = [(x, y), (x - long, y - wide), (x - long, y + wide)]
+                back = x - long if points[-2][0] < x else x + long
+                tip = [(x, y), (back, y - wide), (back, y + wide)]
             self.sheet.polygon(tip, colour, Depth.LINES)
 
     def _card(self, card: cards.Card, box: Box) -> None:
@@ -154,7 +155,9 @@ class Painter:
         if card.role != "dot":
             # The axes' colours cannot be read on a warm ground.
             warm = solid or (heated and self.heat.share(card) >= _WARM)
-            self._words(card, box, theme.ink_on(fill) if warm else None)
+            of_traffic = card.role == "collective" and self.heat.of_collectives
+            faint = theme.muted if of_traffic and self.heat.share(card) < _NEGLIGIBLE else None
+            self._words(card, box, theme.ink_on(fill) if warm else faint)
 
     def _room(self, box: Box) -> float:
         """Rounding the box must not cost a line its last letter."""

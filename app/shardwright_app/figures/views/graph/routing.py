@@ -1,6 +1,6 @@
 """Gives the rows of a layered layout their heights, and routes the edges down between them.
 
-Edges turn only in the gaps between rows, where no node stands.
+Edges turn in the gaps between rows, where no node stands, or beyond the last node of a row.
 """
 
 from collections import Counter
@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 from shardwright_app.figures.toolkit.sheet import Point
 from shardwright_app.figures.views.graph.layered_layout import Layers, hops
 
-_LANE = 4.0
+_LANE, _ARROW = 4.0, 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,12 @@ class WireRouter:
         joined = hops(layers)
         self._lanes = [self._assign_lanes(joined.get(row, [])) for row in range(len(self._heights))]
         self._extra = [_LANE * max(lanes.values(), default=0) for lanes in self._lanes]
+        self._rightmost = {
+            layers.row[n]: n for n in sorted(range(len(layers.x)), key=layers.x.__getitem__)
+        }
+        self._from_right = Counter(
+            r[-1] for r in layers.routes if layers.x[r[-2]] > layers.x[r[-1]]
+        )
         spans = list(zip(layers.x, layers.extents, strict=True))
         # How far the nodes reach to each side of the main track, which runs at x = 0.
         self.left = max((extent.left - x for x, extent in spans), default=0.0)
@@ -52,13 +58,26 @@ class WireRouter:
             line = [
                 (left + layers.x[first], tops[layers.row[first]] + layers.extents[first].height)
             ]
-            for source, target in pairwise(route):
+            from_side = self._enters_from_the_side(route)
+            for source, target in pairwise(route[:-1] if from_side else route):
                 if layers.x[source] != layers.x[target]:
                     row = layers.row[source]
                     y = gaps[row] + _LANE * self._lanes[row][source, target]
                     line += [(left + layers.x[source], y), (left + layers.x[target], y)]
-            lines.append([*line, (left + layers.x[last], tops[layers.row[last]])])
+            x, y, extent = left + layers.x[last], tops[layers.row[last]], layers.extents[last]
+            if from_side:
+                y += extent.height / 2
+                lines.append([*line, (left + layers.x[route[-2]], y), (x + extent.right, y)])
+            else:
+                lines.append([*line, (x, y)])
         return RoutedRows(self.height(gap), tops, gaps, lines)
+
+    def _enters_from_the_side(self, route: list[int]) -> bool:
+        """As a residual does. In the gap above, it would seem to end in a collective there."""
+        layers, (before, last) = self.layers, route[-2:]
+        is_rightmost = self._rightmost[layers.row[last]] == last and layers.extents[last].height > 0
+        room = layers.x[before] - layers.x[last] - layers.extents[last].right
+        return len(route) > 2 and is_rightmost and room >= _ARROW and self._from_right[last] == 1
 
     def _assign_lanes(self, pairs: list[tuple[int, int]]) -> dict[tuple[int, int], int]:
         """Edges share a lane if they share an end or lie apart. Those that fan out turn first."""

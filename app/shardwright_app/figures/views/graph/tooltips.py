@@ -10,10 +10,12 @@ from shardwright_app.figures.views.graph.cards import long_name, shape_text
 
 def operator_text(operator: ShardedOperator, edges: list[ShardedEdge]) -> str:
     """`edges` are those that leave it; a weight's traffic lies on them."""
+    in_use = " while in use" if operator.kind is Kind.PARAMETER else ""
     lines = [
         f"{operator.name} ({' '.join(filter(None, (operator.mask, operator.function)))})",
-        operator.output,
-        f"{shape_text(operator.local_shape)} per device, of {shape_text(operator.shape)}",
+        f"layout: {operator.output}",
+        f"{shape_text(operator.local_shape)} elements per device{in_use}, "
+        f"of {shape_text(operator.shape)}",
     ]
     if operator.kind.computes:
         forward, backward = format_time(operator.forward_s), format_time(operator.backward_s)
@@ -27,7 +29,10 @@ def operator_text(operator: ShardedOperator, edges: list[ShardedEdge]) -> str:
     if operator.kept_bytes:
         lines.append(f"keeps {format_bytes(operator.kept_bytes)} besides its inputs")
     if operator.state_bytes:
-        lines.append(f"{format_bytes(operator.state_bytes)} with gradient and optimizer state")
+        lines.append(
+            f"a device stores {format_bytes(operator.state_bytes)} for it, "
+            "with any gradient and optimizer state"
+        )
     owners = edges if operator.kind is Kind.PARAMETER else [operator]
     return "\n".join(lines + [line for owner in owners for line in _transfers(owner)])
 

@@ -49,16 +49,14 @@ class PlacedTraffic:
             self.at.setdefault(place, []).append(entry)
             self.block_s[block] += entry.time_s
             self.costliest = self.costliest or (place, block)
-        self.most_s = max(map(total_s, self.at.values()), default=0.0)
 
     @property
-    def tied(self) -> frozenset[Selection]:
-        """The costliest's place, and each that is as costly and has a collective as long."""
-        if not self.costliest:
-            return frozenset()
-        first = self.at[self.costliest[0]]
-        return frozenset(
-            place
-            for place, some in self.at.items()
-            if some[0].time_s >= _TIE * first[0].time_s and total_s(some) >= _TIE * total_s(first)
-        )
+    def solid_s(self) -> float:
+        """The time at the costliest collective's place, with the others that are there."""
+        return total_s(self.at[self.costliest[0]]) if self.costliest else 0.0
+
+    @property
+    def solid(self) -> frozenset[Selection]:
+        """That place and each that takes as long, so that colour follows the figure shown."""
+        least_s = _TIE * self.solid_s
+        return frozenset(place for place, some in self.at.items() if total_s(some) >= least_s)

@@ -24,7 +24,9 @@ from shardwright_app.figures.views.graph.traffic import PlacedTraffic, edge_sele
 from shardwright_app.figures.wording import SMALL, TOP, heading, plan_line
 from shardwright_app.phrases import costliest, job_title
 
-_LEGEND_ROW, _LEGEND_GAP = 19.0, 13.0
+_LEGEND_ROW, _LEGEND_GAP = 14.5, 13.0
+# From this width, one row holds the key.
+_WIDE_PX = 1380
 # Between rows: as a rule, where that would cut a layer, and where there is height to spare.
 _GAP, _TIGHT_GAP, _WIDEST_GAP = 28.0, 20.0, 38.0
 _READABLE_ZOOM, _LARGEST_FIRST_ZOOM, _EXPORT_ZOOM = 0.82, 1.45, 1.9
@@ -247,7 +249,7 @@ class GraphView(View):
         return owner.block if owner and owner.block in blocks else None
 
     def _legend_rows(self, width: float) -> list[list[Line]]:
-        """In the window it has one row, so that no sharding's key takes room from the graph."""
+        """In the window their number is fixed, so that no sharding's key moves the graph."""
         rows: list[list[Line]] = [[]]
         used = 0.0
         for entry in self._key:
@@ -257,4 +259,4 @@ class GraphView(View):
                 used = 0.0
             rows[-1].append(entry)
             used += needed
-        return rows if self._exporting else rows[:1]
+        return rows if self._exporting else [*rows, []][: 1 if width >= _WIDE_PX else 2]

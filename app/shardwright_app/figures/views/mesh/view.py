@@ -268,7 +268,7 @@ class MeshView(View):
 
     def _paint_heading(self, sheet: Sheet, subject: Subject) -> None:
         theme, cluster, room = self.palette, subject.job.cluster, self.viewport.rect.width
-        nodes = f"  in {counted(cluster.nodes, 'node')} of {cluster.devices_per_node}"
+        nodes = f"  in {counted(cluster.nodes, 'node')}"
         nodes = f"  in {slices_text(cluster)}" if cluster.is_torus else nodes
         name = TextRun(
             f"{cluster.devices:,} × {device_title(cluster.device.name)}", theme.text, bold=True
@@ -290,7 +290,7 @@ class MeshView(View):
     def _paint_panel(self, sheet: Sheet) -> None:
         theme, rank, (width, height) = self.palette, self._rank(self.selection), self.size
         area = Box(width - _PANEL - 3, 30, _PANEL - 6, height - 34)
-        title = TextRun("Dimensions, nearest first", theme.text, bold=True)
+        title = TextRun("Dimensions, and their effective rates", theme.text, bold=True)
         if rank is not None:
             title, area = TextRun(self._place(rank), theme.selection, True), area._replace(y=44)
             area = area._replace(height=height - 46)

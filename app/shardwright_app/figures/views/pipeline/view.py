@@ -302,7 +302,7 @@ class PipelineView(View):
         base_gib, per_gib = float(lanes.timeline.base_gib[index]), plot.height / most_gib
         bands = {
             "runtime overhead": (stage.overhead_gib["runtime_overhead"], theme.line),
-            "allocator reserve": (stage.overhead_gib["allocator_reserve"], theme.border),
+            "allocator reserve": (stage.overhead_gib["allocator_reserve"], theme.series[4]),
             "always held": (base_gib, mix(theme.series[1], theme.background, 0.6)),
         }
         top = plot.bottom
@@ -388,7 +388,7 @@ class PipelineView(View):
             key += (TextRun("■ ", colour), TextRun(f"{name}   ", theme.muted))
         hint = "numbers are micro-batches"
         if plan.vpp > 1:
-            hint += "; paler: every other chunk"
+            hint += "; the shade alternates by chunk"
         if merged:
             hint = "stacked by share of time; zoom in for passes"
         if width_of((*key, TextRun(hint, "")), SMALL) < width - 24:

@@ -21,7 +21,7 @@ _EXPORT_ROW = 330.0
 class Stepper(Picture[Shown]):
     """A subclass's `prepare` calls `follow`."""
 
-    min_size = (240, 300)
+    min_size = (240, 240)
     options = (
         Option("step", "Step", "1", ("1",)),
         Option("rows", "Rows", "auto", ("auto",)),

@@ -83,12 +83,12 @@ class TileGrid:
 
     def _notes(self, room: float) -> list[Line]:
         theme, tiling = self.theme, self.tiling
-        shape = "×".join(map(str, tiling.local_shape)) or "one number"
-        notes: list[Line] = [(TextRun(f"{shape} per device", theme.text),)]
+        shape = "×".join(map(str, tiling.local_shape)) or "1"
+        notes: list[Line] = [(TextRun(f"{shape} elements per device", theme.text),)]
         if tiling.gathered_axes:
             along = axes_line(tiling.named(tiling.gathered_axes), theme)
             notes = [
-                (TextRun(f"{shape} per device while in use", theme.text),),
+                (TextRun(f"{shape} elements per device while in use", theme.text),),
                 (TextRun("otherwise in ZeRO 3's shards along ", theme.text), *along),
             ]
         for axes, words in ((tiling.summed_axes, "partial sums"), (tiling.copied_axes, "copies")):
@@ -181,7 +181,7 @@ class TileGrid:
             ranges = [held[dim] for dim in (self.rows, self.columns) if dim]
             part = ", ".join(f"{each.start}:{each.stop}" for each in ranges)
             if advance(f"[{part}]") * _SMALL < box.width - 4:
-                sheet.text(x, y + 8, (TextRun(f"[{part}]", theme.muted),), _SMALL, align=0.5)
+                sheet.text(x, y + 8, (TextRun(f"[{part}]", theme.text),), _SMALL, align=0.5)
 
 
 def dims_by_interest(tilings: list[Tiling]) -> list[str]:

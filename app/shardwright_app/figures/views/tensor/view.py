@@ -45,7 +45,7 @@ class TensorView(Stepper[Subject], View):
             target = edge.target.removeprefix(f"{operator.block}.")
             title, remark = f"{edge.source} → {target}", "Nothing moves on this edge"
         else:
-            title, remark = operator.name, f"Its output, {shape_text(operator.shape)} in all"
+            title, remark = operator.name, f"Its output, of shape {shape_text(operator.shape)}"
         moves = tiles.edge_moves(tiling, edge) if edge else ()
         self.follow(title, remark + where, tiling, moves, self.palette)
 

@@ -12,6 +12,7 @@ from shardwright.planning.improve.change import Change
 from shardwright.planning.improve.improve import Advice, improve
 from shardwright.planning.select import NothingFitsError, with_plan
 from shardwright.spec.job import Job
+from shardwright.spec.plan import Plan
 from shardwright_app.phrases import (
     advice_lead,
     altered,
@@ -19,7 +20,7 @@ from shardwright_app.phrases import (
     further_suggestions,
     memory_needs,
 )
-from shardwright_app.plan_words import change_words
+from shardwright_app.plan_words import change_words, plan_text
 from shardwright_app.window.state.answers.offers import Offer
 from shardwright_app.window.state.forms.field_text import text_of
 from shardwright_app.window.state.forms.labels import setting_words
@@ -36,6 +37,7 @@ class Suggestion:
     marks: str
     # Lines of the framework's flags, or else of the job's keys.
     diff: tuple[str, ...]
+    tokens_per_s: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -60,18 +62,24 @@ class Adviser:
             self.task.reset()
 
 
-def with_offers(found: Suggestions, offers: Sequence[Offer]) -> Suggestions:
-    """First those of Plan's card that are not listed already, since they may change the plan."""
-    listed = [each.change.set for each in found.listed if isinstance(each.change, Change)]
-    added = tuple(_offered(offer) for offer in offers if offer.changes not in listed)
-    if not (found.fits and added):
+def with_offers(found: Suggestions, offers: Sequence[Offer], plan: Plan | None) -> Suggestions:
+    """With those of Plan's card, which may have another plan than this. The fastest first."""
+    listed = {each.figures for each in found.listed}
+    added = [each for offer in offers if (each := _offered(offer, plan)).figures not in listed]
+    if not (found.fits and (added or found.listed)):
         return found
-    return Suggestions("The changes that gain most:", (*added, *found.listed), True)
+    both = sorted((*added, *found.listed), key=lambda each: -each.tokens_per_s)
+    return Suggestions("The changes that gain most:", tuple(both), True)
 
 
-def _offered(offer: Offer) -> Suggestion:
-    figures = _figures(offer.change) if offer.change else offer.outcome
-    return Suggestion(offer.changes, offer.title, figures, offer.needs, _keys(offer.changes))
+def _offered(offer: Offer, plan: Plan | None) -> Suggestion:
+    keys, title = _keys(offer.changes), offer.title
+    if (change := offer.change) is None:
+        return Suggestion(offer.changes, title, offer.outcome, offer.needs, keys)
+    if plan and (words := plan_text(change.estimate.plan)) != plan_text(plan):
+        title += f", and then {words}"
+    rate = change.estimate.tokens_per_s
+    return Suggestion(offer.changes, title, _figures(change), offer.needs, keys, rate)
 
 
 def _figures(change: Change) -> str:
@@ -108,4 +116,5 @@ def _suggestion(advice: Advice, change: Change, title: str) -> Suggestion:
     others, figures = altered(change), _figures(change)
     diff = [line for flag in flag_diff(advice, change) or () for line in flag.lines()]
     marks = f"Alters {others}. {change.needs}".strip() if others else change.needs
-    return Suggestion(change, title, figures, marks, tuple(diff) or _keys(change.set))
+    lines, rate = tuple(diff) or _keys(change.set), change.estimate.tokens_per_s
+    return Suggestion(change, title[:1].upper() + title[1:], figures, marks, lines, rate)

@@ -17,7 +17,7 @@ from shardwright_app.window.state.wording import sentence
 _FAULTS = {
     "program.reshape": "A reshape breaks a split",
     "program.activations": "Activations move, and not the weight",
-    "program.spec": "A spec fights its consumer",
+    "program.spec": "The next operator undoes a spec",
     "program.replicated": "A large tensor is replicated",
 }
 _SAVING = "This counts only the fault itself. Difference gives all that a fix saves."

@@ -44,8 +44,8 @@ class Listing:
     diagnoses: tuple[ShardingDiagnosis, ...] = ()
     changes: tuple[TrafficChange, ...] = ()
     notes: tuple[str, ...] = ()
-    # What the pale parts of the bars add up to.
-    hidden_s: float = 0.0
+    # Whether any bar has a pale part.
+    has_hidden: bool = False
     # Of XLA's beside a graph: each entry at its place there, and those for the graph to draw.
     places: Mapping[ListedCollective, ListedCollective] = field(default_factory=dict)
     drawn: Collectives | None = None
@@ -119,8 +119,8 @@ def _one(subject: Subject, _: Progress) -> Listing:
         detail = "No device sends anything to another."
     detail += f"\nMemory: {device_memory(found.estimate)}, {VERDICTS[found.estimate.verdict]}."
     notes = found.notes if subject.sharded.cannot_run or subject.sharded.conflict else ()
-    hidden_s = sum(entry.time_s - entry.exposed_s for entry in found.entries)
-    return Listing(headline, detail, found.entries, found.diagnoses, (), notes, hidden_s)
+    has_hidden = any(entry.exposed_s < 0.99 * entry.time_s for entry in found.entries)
+    return Listing(headline, detail, found.entries, found.diagnoses, (), notes, has_hidden)
 
 
 def _both(mine: Subject, solvers: Subject, _: Progress) -> Listing:
@@ -132,9 +132,17 @@ def _both(mine: Subject, solvers: Subject, _: Progress) -> Listing:
     changes.sort(key=lambda change: change.solvers_s - change.mine_s)
     before, after = mine.estimate, solvers.estimate
     headline = f"{format_time(before.step_s)} → {format_time(after.step_s)} a step"
-    detail = f"The solver's sharding is {speed_beside(after, before)}."
+    detail = (
+        f"By the cost model, the solver's sharding is {speed_beside(after, before)}. "
+        "The times below count hidden traffic, and no compute."
+    )
+    if mine.job.framework.name == "jax":
+        detail += "\nXLA may choose otherwise: compile each change, and drop its HLO here."
     if solvers.sharded.sharding == mine.sharded.sharding:
         headline, detail = "Nothing to change", "The solver found no faster sharding than yours."
+    if after.verdict == "fails":
+        headline = "Out of memory"
+        detail = f"No sharding of this plan was found that fits: it needs {device_memory(after)}."
     return Listing(headline, detail, changes=tuple(changes))
 
 

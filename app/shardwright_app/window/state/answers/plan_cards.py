@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from shardwright.cost.estimate import Estimate
 from shardwright.spec.plan import Plan
-from shardwright_app.plan_words import DOT, degrees, plan_settings, speed_beside
+from shardwright_app.plan_words import DOT, degrees, plan_settings, plan_title, speed_beside
 from shardwright_app.window.state.importing import still_missing
 from shardwright_app.window.state.session import Session
 
-_RIVALS = 2
+_RIVALS, _LINE_CHARACTERS = 2, 27
 
 
 @dataclass(frozen=True)
@@ -42,15 +42,16 @@ def rivals(session: Session) -> list[Rival]:
         return []
     best, chosen = ranking.best, mine.sharded.recipe_estimate
     wanted = [("Recommended", best), *(("Fastest", each) for each in ranking.tight[:1])]
-    if ranking.most_headroom:
-        wanted.append(("Most headroom", ranking.most_headroom))
+    if ranking.roomier:
+        wanted.append(("More headroom", ranking.roomier))
     wanted += [("Also fits", each) for each in ranking.plans if each.verdict == "fits"]
     found: list[Rival] = []
     for caption, each in wanted:
         plan, shown = each.plan, (chosen.plan, *(rival.estimate.plan for rival in found))
         if plan not in shown and len(found) < _RIVALS:
             marks = (mark for other in ranking.plans for mark in _added(plan, other.plan))
-            words = _instead(plan, chosen.plan), next(marks, "")
+            short = (mark for mark in marks if len(plan_title(plan) + mark) <= _LINE_CHARACTERS)
+            words = _instead(plan, chosen.plan), next(short, "")
             found.append(Rival(caption, each, speed_beside(each, chosen), each is best, *words))
     return found
 
@@ -66,7 +67,8 @@ def _instead(plan: Plan, chosen: Plan) -> str:
     if added := _added(plan, chosen):
         return f"With {DOT.join(added)}"
     dropped = _added(chosen, plan)
-    return f"Without {DOT.join(dropped)}" if dropped else ""
+    brief = ("recompute" if words.startswith("recompute") else words for words in dropped)
+    return f"Without {DOT.join(brief)}" if dropped else ""
 
 
 def obstacle_title(session: Session) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from shardwright.model.hf.reader import names_a_model
 from shardwright.spec import presets
 from shardwright.spec.presets import device_title
+from shardwright_app.names import SPELT
 from shardwright_app.phrases import spaced
 
 # By the key's last part, unless the whole key is listed. A unit follows in brackets.
@@ -115,12 +116,6 @@ _UNITS = {
     "_us": "µs",
     "_s": "s",
 }
-_NAMES = (
-    "BF16 CUDA DeepEP DeepSpeed DPO FP16 FP32 FP8 GELU GLU HybridEP HyperParallel INT8 JAX LoRA "
-    "Mamba MaxText Megatron MindFormers MLP MXFP8 Nanotron NF4 QK QKV ReLU RMS RoPE SFT SiLU "
-    "TorchTitan Transformers TRL YaRN"
-)
-_SPELT = {name.lower(): name for name in _NAMES.split()}
 _VALUES = {
     "true": "On",
     "false": "Off",
@@ -176,7 +171,7 @@ def setting_words(changes: Mapping[str, Any]) -> str:
 
 def _worded(name: str) -> str:
     first, *rest = spaced(name).split() or [""]
-    return " ".join([_SPELT.get(first, first.capitalize()), *(_SPELT.get(w, w) for w in rest)])
+    return " ".join([SPELT.get(first, first.capitalize()), *(SPELT.get(w, w) for w in rest)])
 
 
 @cache
