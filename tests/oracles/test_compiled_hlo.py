@@ -46,3 +46,11 @@ def test_our_change_brings_the_bytes_down_to_the_correct_programs(tmp_path):
     faulty, mended, twin = json.loads(run_driver("mended_driver.py", tmp_path))
     assert faulty > 10 * twin > 0
     assert mended <= 1.1 * twin
+
+
+def test_a_program_with_our_edits_has_the_step_that_was_promised(tmp_path):
+    found = json.loads(run_driver("edited_driver.py", tmp_path))
+    assert all(found.values())
+    errors = [abs(got_s / promised_s - 1) for each in found.values() for promised_s, got_s in each]
+    assert max(errors) < 0.06
+    assert sum(error < 1e-3 for error in errors) >= 0.9 * len(errors)

@@ -94,6 +94,16 @@ def test_a_needless_gather_is_counted_whole_and_mended_first(tmp_path):
     assert change["step_s"] == pytest.approx(shardwright.estimate(mended, H100)["step_s"])
 
 
+def test_a_gather_before_an_activation_is_blamed_on_the_constraint_after_it(tmp_path):
+    text = one_matmul('{}, {"model"}', '{"data"}, {}').replace("constraint %0", "constraint %9")
+    tanh = "%9 = stablehlo.tanh %0 : tensor<8192x16384xbf16> loc(#loc4)\n    %1 ="
+    (path := tmp_path / "loss.mlir").write_text(text.replace("%1 =", tanh))
+    found = shardwright.collectives(path, H100)["collectives"]
+    (gather,) = (e for e in found if (e["kind"], e["phase"]) == ("all-gather", "forward"))
+    assert gather["source"] == "mlp.py:5"
+    assert gather["cause"].startswith("a constraint on")
+
+
 def test_a_weight_that_is_stored_across_its_use(tmp_path):
     first = diagnoses(tmp_path, '{"model"}, {}', '{"data"}, {"model"}')[0]
     assert (first["rule"], first["source"]) == ("program.spec", "mlp.py:4")

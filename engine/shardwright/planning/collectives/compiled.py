@@ -113,6 +113,7 @@ def _entry(
         cause=_cause(emitted),
         phase=_phase(emitted.op_name),
         instruction=emitted.name,
+        combined=_combined(emitted.op_name),
     )
 
 
@@ -122,12 +123,16 @@ def _phase(op_name: str) -> str:
     return "backward" if "transpose(" in op_name else "forward"
 
 
+def _combined(op_name: str) -> int:
+    return op_name.count(":") + 1 if op_name.endswith(")") else 1
+
+
 def _cause(emitted: Emitted) -> str:
     """From the operation that XLA made the collective for."""
     if not emitted.op_name:
         return "XLA does not say what it is for"
-    if ":" in emitted.op_name and emitted.op_name.endswith(")"):
-        return f"XLA combines {emitted.op_name.count(':') + 1} collectives in one"
+    if (count := _combined(emitted.op_name)) > 1:
+        return f"XLA combines {count} collectives in one; the line is that of the largest"
     primitive = emitted.op_name.rpartition("/")[2].partition("[")[0]
     if primitive in _ASKED:
         return f"the program asks for {primitive}"

@@ -1,7 +1,7 @@
 """The steps from the user's sharding towards the solver's, as changes with titles and edits."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from shardwright.core.progress import Progress
@@ -57,11 +57,11 @@ def difference_of(job: Job, solved: Sharded, progress: Progress | None = None) -
     before = here = walk.start
     changes: list[ShardingChange] = []
     while len(changes) < _MAX_CHANGES and (there := next(points, None)):
-        change = writer.change(here, there)
+        change = writer.change(here, there, changes)
         # What needs no edit of a program follows from the edits before it.
         unstated = isinstance(job.model, ProgramModel) and change.edits[0].kind == "pin"
         if changes and unstated:
-            changes[-1] = writer.change(before, there)
+            changes[-1] = writer.change(before, there, changes[:-1])
         else:
             changes.append(change)
             before = here
@@ -74,7 +74,10 @@ class _ChangeWriter:
     def __init__(self, context: ShardingContext) -> None:
         self._context, self._graph = context, context.graph
 
-    def change(self, here: WalkPoint, there: WalkPoint) -> ShardingChange:
+    def change(
+        self, here: WalkPoint, there: WalkPoint, earlier: Sequence[ShardingChange]
+    ) -> ShardingChange:
+        stated = {edit.operator for each in earlier for edit in each.edits if edit.kind != "pin"}
         graph, old, new = self._graph, here.sharding, there.sharding
         changed = [
             operator.name for operator in graph.order if old[operator.name] != new[operator.name]
@@ -89,7 +92,7 @@ class _ChangeWriter:
             step_s=there.estimate.step_s,
             device_gib=there.estimate.device_gib,
             operators=tuple(changed),
-            edits=edits_between(self._context, old, new),
+            edits=edits_between(self._context, old, new, stated),
             set=pins,
         )
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 from shardwright.mesh.layout import Layout
 from shardwright.model.graph import Kind, Operator, Origin
+from shardwright.planning.collectives.borders import borders
 from shardwright.planning.collectives.diagnoses import located, reshape_fix
 from shardwright.planning.collectives.runs import display_name, readers, source_of
 from shardwright.planning.collectives.specs import axis_splits, partition_spec, placements
@@ -34,12 +35,17 @@ class Edit:
     text: str
 
 
-def edits_between(context: ShardingContext, old: Sharding, new: Sharding) -> tuple[Edit, ...]:
-    """In running order. What follows from these, as a fan-out does, has no edit of its own."""
+def edits_between(
+    context: ShardingContext, old: Sharding, new: Sharding, constrained: Collection[str] = ()
+) -> tuple[Edit, ...]:
+    """In running order. What follows from these, as a fan-out does, has no edit of its own.
+
+    Earlier edits have put a constraint on the operators that are `constrained`.
+    """
     changed = [op for op in context.graph.order if old[op.name] != new[op.name]]
     if isinstance(model := context.job.model, ProgramModel):
         writer = _ProgramEdits(context, old, new, model.program.trace.framework == "jax")
-        if found := {edit.text: edit for edit in writer.edits(changed)}:
+        if found := {edit.text: edit for edit in writer.edits(changed, constrained)}:
             return tuple(found.values())
     return tuple(_pin(context, operator, old, new) for operator in changed)
 
@@ -55,18 +61,51 @@ class _ProgramEdits:
         self._context, self._graph, self._jax = context, context.graph, jax
         self._old, self._new = old, new
 
-    def edits(self, changed: Collection[Operator]) -> Iterator[Edit]:
+    def edits(self, changed: Collection[Operator], earlier: Collection[str]) -> Iterator[Edit]:
         constrained = {op.block for op in changed if op.function == "constraint"}
-        for operator in changed:
-            if operator.origin is None or operator.tied_to:
+        names = {op.name for op in changed}
+        bordering = borders(self._graph, self._new, names) if self._jax else set()
+        concerned = {*names, *bordering, *earlier}
+        for operator in (op for op in self._graph.order if op.name in concerned):
+            if operator.origin is None or operator.tied_to or operator.kind is Kind.STREAM:
                 continue
             before, after = (
                 self._spelt(operator, operator.origin, each) for each in (self._old, self._new)
             )
             if operator.function == "reshape":
                 yield from self._reshape(operator, before, after)
-            elif before != after and self._needs_stating(operator, operator.block in constrained):
+                continue
+            needed = operator.name in bordering and not self._is_bound(operator)
+            if is_stated := operator.name in earlier or operator.function in _STATING:
+                needed = before != after
+            elif before != after:
+                needed |= self._needs_stating(operator, operator.block in constrained)
+            if needed:
                 yield self._stated(operator, operator.origin, before, after)
+            if self._jax and operator.kind.computes and (needed or is_stated):
+                yield from self._handed_on(operator, operator.origin, earlier)
+
+    def _handed_on(
+        self, maker: Operator, origin: Origin, earlier: Collection[str]
+    ) -> Iterator[Edit]:
+        """The layers take their input in one layout, which the first has to be given."""
+        graph, source = self._graph, source_of(maker)
+        users = (graph[edge.target] for edge in readers(graph, maker.name))
+        streams = [user.name for user in users if user.kind is Kind.STREAM]
+        for name in streams if graph.block(maker.block).repeats == 1 else ():
+            old, new = (self._spelt(graph[name], origin, each) for each in (self._old, self._new))
+            if new != (old if name in earlier else self._spelt(maker, origin, self._new)):
+                text = f"after {located(maker)}, give the layers {new} in a second constraint"
+                yield Edit("constraint", name, name, source, old, new, text)
+
+    def _is_bound(self, operator: Operator) -> bool:
+        """By a constraint of the program's own on its result."""
+        made = self._layout(operator, self._new).by_dim
+        users = (self._graph[edge.target] for edge in readers(self._graph, operator.name))
+        return any(
+            user.function == "constraint" and self._layout(user, self._new).by_dim == made
+            for user in users
+        )
 
     def _needs_stating(self, operator: Operator, constrained: bool) -> bool:
         """Layouts spread from arguments and constraints. They are in doubt where a weight meets an
@@ -133,10 +172,19 @@ class _ProgramEdits:
         return output_port(operator, sharding[operator.name]).value
 
     def _spelt(self, operator: Operator, origin: Origin, sharding: Sharding) -> str:
-        splits = axis_splits(origin, self._layout(operator, sharding))
+        layout = self._layout(operator, sharding)
         if self._jax:
-            return partition_spec(splits)
-        return placements(splits, self._context.stage_mesh.views[operator.output.view])
+            return partition_spec(axis_splits(origin, self._summed(operator, layout, sharding)))
+        mesh_axes = self._context.stage_mesh.views[operator.output.view]
+        return placements(axis_splits(origin, layout), mesh_axes)
+
+    def _summed(self, operator: Operator, layout: Layout, sharding: Sharding) -> Layout:
+        """A partial sum as its consumer splits it. To state it whole would force an all-reduce."""
+        for edge in readers(self._graph, operator.name) if operator.kind.computes else ():
+            wanted = input_port(self._graph[edge.target], edge.input, sharding[edge.target]).value
+            if layout.partial & set(wanted.split_axes):
+                return wanted
+        return layout
 
     def _buried(self, operator: Operator, origin: Origin) -> str | None:
         """A split dim behind another in one axis of the program, which no spec can name."""

@@ -43,6 +43,8 @@ class ListedCollective:
     edge: Edge | None = None
     # Of compiled HLO: the instruction's name.
     instruction: str | None = None
+    # How many collectives XLA has made into this one. `source` is that of the largest.
+    combined: int = 1
 
 
 def costliest_first(entries: Iterable[ListedCollective]) -> tuple[ListedCollective, ...]:

@@ -151,5 +151,16 @@ def _blame(
         return user, f"a reshape breaks the split of {name}"
     if user.kind is Kind.STREAM:
         return maker, f"the next block takes {name} as {after}"
+    if binding := _constraint_on(context, user):
+        return binding, f"a constraint on {user.name} needs {name} as {after}"
     asker = "a constraint" if user.function == "constraint" else user.name
     return user, f"{asker} needs {name} as {after}"
+
+
+def _constraint_on(context: ShardingContext, operator: Operator) -> Operator | None:
+    """An elementwise operator needs no layout of itself, and takes that of a constraint on it."""
+    graph = context.graph
+    users = (graph[edge.target] for edge in readers(graph, operator.name))
+    if operator.kind is not Kind.ELEMENTWISE or operator.function == "constraint":
+        return None
+    return next((user for user in users if user.function == "constraint"), None)
