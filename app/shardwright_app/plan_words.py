@@ -114,17 +114,19 @@ def rates(estimate: Estimate) -> list[str]:
 
 
 def why_recommended(ranking: Ranking) -> str:
-    best, tied = ranking.best, ranking.indistinct - 1
-    if best is None:
+    if (best := ranking.best) is None:
         return ""
     room = "have memory to spare" if best.verdict == "fits" else "may fit, though none has room"
-    words = [f"Of {counted(ranking.priced, 'valid plan')}, it is the fastest of those that {room}"]
-    words[0] += f", or within {NEAR - 1:.0%} of it and simpler."
+    plans = counted(ranking.priced, "valid plan")
+    words = [f"Of {plans}, it is the fastest, to within {NEAR - 1:.0%}, of those that {room}."]
     if ranking.tight:
         speed = speed_beside(ranking.tight[0], best)
-        words.append(f"The fastest of all is {speed}, but may run out of memory.")
-    if tied > 0:
-        words.append(f"All plans has {tied:,} more within {RESOLUTION:.0%}: too close to call.")
+        words.append(f"One that is {speed} may run out of memory.")
+    if (tied := ranking.indistinct - 1) > 0:
+        words.append(
+            f"All plans has {tied:,} more within {RESOLUTION:.0%}, which the model cannot tell "
+            "apart from it: take one that you know, or time a few."
+        )
     return " ".join(words)
 
 

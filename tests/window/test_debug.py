@@ -356,3 +356,18 @@ def test_the_inspector_opens_under_the_graph_and_leaves_the_list_its_room(user, 
     assert user.inspector.width() == canvas.width()
     view = canvas.view
     user.until(lambda: view.viewport.rect.contains(*view.outline(user.session.selection).centre))
+
+
+def test_the_edits_stay_whole_while_the_inspector_is_open(user, program):
+    user.drop(program)
+    user.click_row(user.debug.list.table, 0)
+    user.debug.show_side("difference")
+    user.until(lambda: user.session.current and user.session.current.difference)
+    user.session.select(
+        Selection("operator", user.session.current.difference.changes[0].operators[0])
+    )
+    user.settle()
+    assert user.inspector.isVisible()
+    words = " ".join(texts(user.debug.changes.canvas.view))
+    assert "more edit" not in words
+    assert all(change.title in words for change in user.session.current.difference.changes)

@@ -134,6 +134,17 @@ def test_plan_offers_what_fit_found_where_that_is_faster(start, quick, without_g
     assert user.card.offers[0].offer is None
 
 
+def test_debug_offers_fits_set_up_where_the_jobs_own_runs_out(start, quick, without_grid):
+    user = start("lora-8b", {"model": "qwen3-14b", "training.seq": 8192})
+    user.press("Fit")
+    point = answered(user)
+    user.press("Debug")
+    user.settle()
+    user.click(user.debug.make_fit)
+    user.settle()
+    assert (user.session.job, user.session.mine.estimate.verdict) == (point.job, "fits")
+
+
 def test_an_offload_is_explained_and_asks_for_the_hosts_memory(start, quick, without_grid):
     job = {"model": "qwen3-14b", "cluster.device": "rtx-3090", "training.seq": 4096}
     user = start("lora-8b", job)

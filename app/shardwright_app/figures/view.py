@@ -44,6 +44,8 @@ class Picture(Generic[Shown]):
     lazy_fields: ClassVar[tuple[LazyField, ...]] = ()
     # A smaller figure shows the top left of this much, so that no area is ever negative.
     min_size: ClassVar[Point] = (480, 240)
+    # If not, the wheel scrolls the pane that it is in.
+    zooms: ClassVar[bool] = True
     export_size: ClassVar[Point] = (1100, 560)
 
     def __init__(self, figure: Figure, theme: Theme) -> None:

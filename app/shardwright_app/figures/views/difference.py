@@ -25,9 +25,14 @@ class DifferenceView(View):
     title = "Difference"
     lazy_fields = ("difference",)
     min_size = (480, 120)
+    zooms = False
 
     def prepare_export(self) -> Point:
-        width, found = self.export_size[0], self.subject and self.subject.difference
+        return self.export_size[0], self.height_at(self.export_size[0])
+
+    def height_at(self, width: float) -> float:
+        """The height in which every change has its edits."""
+        found = self.subject and self.subject.difference
         changes = found.changes if found else ()
         lines = sum(1 + len(_lines(change, width, _EXPORTED_LINES)) for change in changes)
         height = (
@@ -36,7 +41,7 @@ class DifferenceView(View):
             + lines * _LINE
             + _GAP
         )
-        return width, max(height, self.min_size[1])
+        return max(height, self.min_size[1])
 
     def paint(self, sheet: Sheet, subject: Subject) -> None:
         theme, (width, height), found = self.theme, self.size, subject.difference

@@ -9,6 +9,7 @@ from shardwright.formats.job.reading import resolve_model
 from shardwright.model.decoder import build_graph, graph_of
 from shardwright.model.graph import Graph
 from shardwright.planning.defaults import brief_section
+from shardwright.planning.fit.point import FitPoint
 from shardwright.planning.improve.change import Change
 from shardwright.spec.custom_graph import GraphModel, ProgramModel
 from shardwright.spec.dim_roles import DimRole
@@ -54,6 +55,11 @@ def with_keys(
         # They were the search's, for other stages.
         data = _without(data, "plan.stage_layers", "plan.stage_recompute")
     return _without(data, *emptied) if emptied else with_overrides(data, changes)
+
+
+def keys_of(point: FitPoint) -> dict[str, Any]:
+    """Its plan is whole, and must not start from the one on show."""
+    return {"plan": None, **point.changes}
 
 
 def with_change(data: Document, change: Change) -> Document:

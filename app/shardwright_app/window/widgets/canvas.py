@@ -174,7 +174,9 @@ class Canvas(FigureCanvasQTAgg, Generic[Shown]):
             event.ignore()
 
     def wheelEvent(self, event: QtGui.QWheelEvent) -> None:
-        if self.subject:
+        if not self.view.zooms:
+            event.ignore()
+        elif self.subject:
             with self.changing() as view:
                 factor = _ZOOM_PER_NOTCH ** (event.angleDelta().y() / _NOTCH)
                 view.zoom(*self._pixels(event.position()), factor)

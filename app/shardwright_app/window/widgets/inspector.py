@@ -24,7 +24,6 @@ from shardwright_app.window.widgets.strategies import Strategies
 from shardwright_app.window.widgets.views import Views
 
 WIDTH_DIGITS = 45
-_CODE = "<p style='margin:0 0 4px 0'"
 
 
 class Inspector(QFrame):
@@ -95,7 +94,9 @@ class Inspector(QFrame):
         code = self._source_html(source, compiled or _program(session))
         parts = [_html(section) for section in sections]
         first = 2 if topic else 1
-        self._columns = [code, "".join(parts[:first]), "".join(parts[first:])]
+        # Only an excerpt needs a column of its own.
+        code, place = (code, "") if "<table" in code else ("", code)
+        self._columns = [code, "".join([place, *parts[:first]]), "".join(parts[first:])]
         self._show_text()
         if (selection, topic) != self._about:
             self._about = (selection, topic)
@@ -108,7 +109,7 @@ class Inspector(QFrame):
         """Side by side where it is wide, as under Debug's graph."""
         html, columns = "".join(self._columns), list(filter(None, self._columns))
         if self.width() > 2 * self.minimumWidth() and columns:
-            shares = [5 if text.startswith(_CODE) and "<table" in text else 3 for text in columns]
+            shares = [5 if text is self._columns[0] else 3 for text in columns]
             cells = (
                 f"<td width='{100 * share // max(sum(shares), 6)}%' "
                 f"style='padding-right:18px'>{text}</td>"
@@ -151,7 +152,7 @@ def _take(session: Session) -> None:
 def _code(source: str, program: Path | None, located: Path | None) -> str:
     found, colours = excerpt(source, program, located), theme()
     place = escape(printable(PureWindowsPath(source).name))
-    html = f"{_CODE} title='{escape(printable(source))}'><b>{place}</b></p>"
+    html = f"<p style='margin:0 0 4px 0' title='{escape(printable(source))}'><b>{place}</b></p>"
     if not found.lines:
         why = (
             "That file has no such line."

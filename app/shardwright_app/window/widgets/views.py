@@ -152,9 +152,9 @@ class Views(QWidget):
         self._strips[name] = strip
         self.add_above(strip)
 
-    def add_above(self, part: QWidget) -> None:
+    def add_above(self, part: QWidget, stretch: int = 0) -> None:
         """Between the tabs and the figure, and hidden at first."""
-        self._layout.insertWidget(1, part)
+        self._layout.insertWidget(1, part, stretch)
         part.hide()
 
     def show_view(self, name: str) -> None:

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QSizePolicy, QStackedLayout, QTabBar, QWidget
 
 from shardwright.cost.estimate import Estimate
@@ -11,12 +12,14 @@ from shardwright.spec.custom_graph import ProgramModel
 from shardwright.spec.overrides import value_at
 from shardwright.spec.presets import device_title
 from shardwright_app.figures.selection import Selection
+from shardwright_app.figures.views.difference import DifferenceView
 from shardwright_app.fit_phrases import METHOD_NAMES, point_settings
 from shardwright_app.phrases import clipped, job_title
 from shardwright_app.plan_words import DOT, plan_title, speed_beside
 from shardwright_app.window.state.answers.listing import Lister, Listing, Side, place_of
 from shardwright_app.window.state.answers.offers import WayOut
 from shardwright_app.window.state.document import JobDocument
+from shardwright_app.window.state.edits import keys_of
 from shardwright_app.window.state.opening import CompiledFile
 from shardwright_app.window.state.session import Session, Topic
 from shardwright_app.window.widgets.canvas import Canvas
@@ -27,6 +30,7 @@ from shardwright_app.window.widgets.common import (
     panel,
     plain,
     row,
+    scrolling,
     show_tabs,
     splitter,
     tooltip,
@@ -48,8 +52,7 @@ _SIDES: dict[Side, tuple[str, str]] = {
 }
 _LONGEST_NAME, _LONGEST_TITLE = 28, 88
 _WHAT_TO_BRING = "Drop a program of your own: its loss or forward pass, or its compiled step."
-# For lines that wrap in a figure narrower than its still picture.
-_SPARE_PX = 16
+_SCROLL_BAR_PX = 12
 _INSPECTOR_LINES = 19
 # The menus, the toolbar and the status bar.
 _BARS_PX = 90
@@ -89,7 +92,8 @@ class DebugWorkspace(Workspace):
         self.views.leading.addWidget(self._heading)
         self.changes = Views(("difference",), session)
         self.changes.head.hide()
-        self.views.add_above(self.changes)
+        self._changes_pane = scrolling(self.changes)
+        self.views.add_above(self._changes_pane, stretch=100)
         self.remark, self._above = label(wraps=True), panel("strip")
         self.use_pick = button("Use Fit's", self._use_pick, look="link")
         column(
@@ -193,17 +197,19 @@ class DebugWorkspace(Workspace):
         self.list.display()
         if lister.has_graph:
             self.views.display(session, lister.task.result and lister.task.result.drawn)
-        difference = session.current.difference if session.current else None
-        is_empty = difference is not None and not difference.changes
-        self._show_changes(
-            lister.side == "difference" and session.current is not None and not is_empty
-        )
         compiled = lister.compiled.path if lister.compiled and lister.side == "compiled" else None
         self.inspector.display(
             session, self.views.describe(session) if lister.has_graph else "", compiled
         )
+        difference = session.current.difference if session.current else None
+        has_none = session.current is None or (difference is not None and not difference.changes)
+        self._show_changes(lister.side == "difference" and not has_none)
         self._show_hint()
         self._show_remark()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if self.changes.isVisible():
+            QTimer.singleShot(0, self, self.outdated.emit)
 
     def reveal(self, selection: Selection) -> None:
         self.show_side("solver" if self.session.whose == "solver" else "mine")
@@ -275,6 +281,7 @@ class DebugWorkspace(Workspace):
         shown = session.current if self.lister.side != "compiled" else None
         looking = session.activity is not None and not session.search_ended
         text = "Use a plan that fits" if self._fitting else "Change the cluster"
+        text = "Use Fit's set-up, which fits" if session.fit_pick else text
         self.make_fit.setText("Looking for a plan…" if looking else text)
         self.make_fit.setEnabled(not looking)
         self.make_fit.setVisible(shown is not None and shown.estimate.verdict == "fails")
@@ -286,7 +293,9 @@ class DebugWorkspace(Workspace):
         return session.ranking.best if session.ranking and not session.ranking_stale else None
 
     def _make_fit(self) -> None:
-        if best := self._fitting:
+        if self.session.fit_pick:
+            self._use_pick()
+        elif best := self._fitting:
             self.session.use_plan(best.plan)
         else:
             self.remedy_requested.emit(WayOut(self.make_fit.text(), "field", "cluster.device"))
@@ -312,18 +321,22 @@ class DebugWorkspace(Workspace):
 
     def _use_pick(self) -> None:
         if pick := self.session.fit_pick:
-            self.session.apply(pick.changes)
+            self.session.apply(keys_of(pick))
 
     def _show_changes(self, wanted: bool) -> None:
         """Above the solver's graph, on which the operators that differ are marked."""
-        self.changes.setVisible(wanted)
+        pane, crowded = self._changes_pane, wanted and self.inspector.isVisible()
+        pane.setVisible(wanted)
+        self.views.body.setVisible(not crowded)  # The edits matter more than the graph.
         if not wanted:
             self.changes.loader.load(())
             return
         self.changes.display(self.session)
-        if canvas := self.changes.canvas:
-            needed_px = canvas.view.prepare_export()[1] + _SPARE_PX
-            self.changes.setFixedHeight(int(min(needed_px, 0.6 * self.views.height())))
+        if (canvas := self.changes.canvas) and isinstance(canvas.view, DifferenceView):
+            needed_px = int(canvas.view.height_at(self.views.width() - _SCROLL_BAR_PX)) + 1
+            self.changes.setMinimumHeight(needed_px)
+            most_px = self.height() if crowded else min(needed_px, int(0.6 * self.height()))
+            pane.setMaximumHeight(most_px)
 
     def _arrange(self, has_graph: bool) -> None:
         if has_graph != self._bare.isHidden():

@@ -194,7 +194,9 @@ def _collective(palette: Theme, tall: bool, entry: ListedCollective) -> RichCell
     place = collective_place(entry)
     title = (*_named(palette, entry.kind, entry.axes), TextRun(phase, palette.muted))
     if tall and entry.source:
-        operator = entry.operator.rpartition("/")[2].rstrip(")")  # XLA's is a path.
+        place += " and others" if entry.combined > 1 else ""
+        operator = entry.operator.rpartition("/")[2]  # XLA's is a path.
+        operator = f"{entry.combined} combined in one" if entry.combined > 1 else operator
         what = TextRun(f"{size} · {printable(operator)}", palette.muted)
         return RichCell([title, (TextRun(place, palette.text),), (what,)])
     if not entry.source and len(place) + len(size) > _ROW_CHARACTERS:

@@ -22,6 +22,7 @@ from shardwright_app.window.state.answers.offers import (
     has_no_plan,
     remedy,
 )
+from shardwright_app.window.state.edits import keys_of
 from shardwright_app.window.state.importing import own_file
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.widgets import common
@@ -208,7 +209,7 @@ class PlanAnswer(QFrame):
             return []
         title = f"Fit's set-up: {METHOD_NAMES[pick.method]}"
         rate = f"{format_count(pick.tokens_per_s)} tokens/s"
-        return [Offer(title, rate, pick.changes, f"Needs {to_install(pick) or 'nothing more'}.")]
+        return [Offer(title, rate, keys_of(pick), f"Needs {to_install(pick) or 'nothing more'}.")]
 
     def _remark(self, estimate: Estimate | None) -> str:
         task = self.finder.task

@@ -47,7 +47,8 @@ class Heat:
 def heat_of(choice: str, description: Description, traffic: PlacedTraffic) -> Heat:
     if choice == "collectives" and (solid_s := traffic.solid_s):
         shares = {place: min(total_s(some) / solid_s, 1) for place, some in traffic.at.items()}
-        return Heat(shares, format_time(solid_s), True, traffic.solid)
+        least_s = min(total_s(traffic.at[place]) for place in traffic.solid)
+        return Heat(shares, format_time(least_s), True, traffic.solid)
     amounts: defaultdict[str, float] = defaultdict(float)
     if choice == "time":
         amounts.update((op.name, op.forward_s + op.backward_s) for op in description.operators)
