@@ -19,11 +19,19 @@ jax.config.update("jax_num_cpu_devices", 8)
 MESH = Mesh(np.array(jax.devices()).reshape(2, 4), ("data", "model"))
 FILE = Path(sys.argv[1]) / "loss.mlir"
 SHAPES = {"emb": (32000, 4096), "head": (4096, 32000), "up": (4096, 16384), "down": (16384, 4096)}
+SHAPES |= dict.fromkeys(("wq", "wk", "wv"), (4096, 32, 128)) | {"wo": (32, 128, 4096)}
 TEXT = """\
 def loss(params, tokens):
     x = params["emb"][tokens]
     for layer in params["layers"]:
-        h = x @ layer["up"]
+        q = jnp.einsum("bsd,dhk->bshk", x, layer["wq"])
+        k = jnp.einsum("bsd,dhk->bshk", x, layer["wk"])
+        v = jnp.einsum("bsd,dhk->bshk", x, layer["wv"])
+        a = jax.nn.dot_product_attention(q, k, v, is_causal=True)
+        o = jnp.einsum("bshk,hkd->bsd", a, layer["wo"])
+        x = x + o
+        n = x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-6)
+        h = n @ layer["up"]
         h = jax.nn.relu(h)
         {inner}
         y = h @ layer["down"]
@@ -35,6 +43,7 @@ def loss(params, tokens):
 """
 CONSTRAINT = "{0} = constrain({0}, NamedSharding(MESH, {1}))".format
 TENSOR = {"emb": "P()", "head": "P(None, 'model')", "up": "P(None, 'model')", "down": "P('model')"}
+TENSOR |= dict.fromkeys(("wq", "wk", "wv"), "P(None,'model')") | {"wo": "P('model')"}
 WHOLE = dict.fromkeys(SHAPES, "P()")
 FSDP = dict.fromkeys(SHAPES, "P(('data', 'model'))") | {"tokens": "P(('data', 'model'))"}
 PROGRAMS = {
@@ -58,7 +67,7 @@ def capture(lines, specs):
         return jax.ShapeDtypeStruct(shape, dtype, sharding=NamedSharding(MESH, spec))
 
     weights = {name: argument(name, shape) for name, shape in SHAPES.items()}
-    layer = {name: weights.pop(name) for name in ("up", "down")}
+    layer = {name: weights.pop(name) for name in ("up", "down", "wq", "wk", "wv", "wo")}
     tokens = argument("tokens", (16, 2048), jnp.int32)
     lowered = jax.jit(names["loss"]).lower(weights | {"layers": [layer] * 4}, tokens)
     FILE.write_text(lowered.as_text(debug_info=True))
