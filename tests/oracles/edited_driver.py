@@ -24,8 +24,9 @@ TEXT = """\
 def loss(params, tokens):
     x = params["emb"][tokens]
     for layer in params["layers"]:
-        q = jnp.einsum("bsd,dhk->bshk", x, layer["wq"])
-        k = jnp.einsum("bsd,dhk->bshk", x, layer["wk"])
+        q = jnp.einsum("bsd,dhk->bhsk", x, layer["wq"])
+        q = q.transpose(0, 2, 1, 3)
+        k = jnp.einsum("dhk,bsd->bshk", layer["wk"], x)
         v = jnp.einsum("bsd,dhk->bshk", x, layer["wv"])
         a = jax.nn.dot_product_attention(q, k, v, is_causal=True)
         o = jnp.einsum("bshk,hkd->bsd", a, layer["wo"])

@@ -13,7 +13,7 @@ from shardwright.model.imported.sites import OperatorSite, Slot
 from shardwright.program.factor_rules import Factoring
 from shardwright.program.fusion import Group
 from shardwright.program.passes import Program
-from shardwright.program.trace import NodeKind
+from shardwright.program.trace import Node, NodeKind
 from shardwright.spec.dim_roles import WHOLE_ROLES, DimRole
 
 _KINDS = {
@@ -238,10 +238,19 @@ class OperatorWriter:
         return Origin(
             group.root.source,
             group.root.module,
-            result,
+            tuple(result[axis] for axis in self._returned_order(group.root, len(result))),
             tuple(dict.fromkeys(pair for pair in (*agreed, *stated, *summed) if pair[1])),
             tuple((node.function, node.source) for node in group.nodes),
         )
+
+    def _returned_order(self, root: Node, axes: int) -> Sequence[int]:
+        """An einsum is a product and then a transpose, and its line has the transpose's result."""
+        match self._program.flow.consumers.get(root.output):
+            case [after] if after.function == "permute" and after.source == root.source:
+                before = after.rule.operands[0]
+                if len(before) == axes and sorted(before) == sorted(after.rule.result):
+                    return sorted(range(axes), key=lambda n: after.rule.result.index(before[n]))
+        return range(axes)
 
 
 def _share_positions(site: OperatorSite, names: dict[Slot, str]) -> None:

@@ -141,6 +141,10 @@ class _ProgramEdits:
         else:
             verb = "constrain" if self._jax else "redistribute"
             text = f"{verb} the result of {located(operator)} to {after}"
+            if len(origin.axes) > 3:  # Whose order is easily mistaken.
+                text += (
+                    f", its axes being ({', '.join('·'.join(dims) or '1' for dims in origin.axes)})"
+                )
         if (
             repeats := self._graph.block(operator.block).repeats
         ) > 1 and origin.stacked_axis is None:
