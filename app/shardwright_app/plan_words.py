@@ -6,10 +6,11 @@ from shardwright.core.units import format_count, format_time
 from shardwright.cost.estimate import Estimate
 from shardwright.cost.uncertainty import RESOLUTION
 from shardwright.planning.improve.change import Change
+from shardwright.planning.reports.reasons import Reason
 from shardwright.planning.search.search import Ranking
 from shardwright.planning.search.shortlist import NEAR
 from shardwright.spec.plan import DEFAULT_SCHEDULES, Plan
-from shardwright_app.phrases import counted, spaced, speed_words
+from shardwright_app.phrases import counted, device_memory, part_name, spaced, speed_words
 
 DOT = " · "
 VERDICTS = {"fits": "fits", "tight": "may run out of memory", "fails": "out of memory"}
@@ -124,10 +125,28 @@ def why_recommended(ranking: Ranking) -> str:
         words.append(f"One that is {speed} may run out of memory.")
     if (tied := ranking.indistinct - 1) > 0:
         words.append(
-            f"All plans has {tied:,} more within {RESOLUTION:.0%}, which the model cannot tell "
-            "apart from it: take one that you know, or time a few."
+            f"Within {RESOLUTION:.0%} of it, which is too close to call, the ranking has "
+            f"{counted(tied, 'other plan')}: take one that you know, or time a few."
         )
     return " ".join(words)
+
+
+def reason_words(reason: Reason, chosen: Estimate) -> tuple[str, str]:
+    """As in "Without PP: 12% slower", and the plan and cause behind that."""
+    lead, other = f"{'Without' if reason.is_used else 'With'} {reason.degree.upper()}", reason.other
+    if other is None:
+        return f"{lead}: no plan is valid", ""
+    if other.verdict == "fails":
+        closest = f"The closest, {plan_text(other.plan)}, needs {device_memory(other)}."
+        return f"{lead}: nothing fits", closest
+    speed, plan = speed_beside(other, chosen), other.plan
+    words = f"The best is {plan_text(plan)}, in {device_memory(other)}."
+    if other.verdict == "tight":
+        speed += f", and {VERDICTS['tight']}"
+    if other.tokens_per_s < chosen.tokens_per_s:
+        part = part_name(reason.part, plan.cp, plan.tp)
+        words += f" What grows most is {part}, by {format_time(reason.added_s)} a step."
+    return f"{lead}: {speed}", words
 
 
 def speed_beside(estimate: Estimate, other: Estimate) -> str:

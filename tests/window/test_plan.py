@@ -342,8 +342,12 @@ def test_one_jobs_offers_are_not_shown_for_the_next(user, monkeypatch):
 def test_the_card_says_why_its_plan_is_recommended(user):
     user.click(user.card.why)
     user.settle()
-    assert user.views.name == "compare"
-    assert f"Of {user.session.ranking.priced:,} valid plans" in user.plan.reason.text()
+    tab = user.plan.reasons
+    assert f"Of {user.session.ranking.priced:,} valid plans" in tab.lead.text()
+    assert [card.title.text().partition(":")[0] for card in tab.cards] == ["With TP", "With PP"]
+    user.click(tab.cards[1].compare)
+    user.settle()
+    assert (user.views.name, user.session.current.other.plan.pp) == ("compare", 2)
     user.pick(1)
     user.settle()
     assert not user.card.why.isVisible()

@@ -8,6 +8,7 @@ from shardwright.core.progress import CancelledError, Progress
 from shardwright.cost.estimate import estimate
 from shardwright.planning.balance.balance import balance
 from shardwright.planning.check.check import check
+from shardwright.planning.reports.reasons import reasons
 from shardwright.planning.search.cluster_size import smallest_cluster
 from shardwright.planning.search.search import search, with_headroom
 from shardwright.spec.plan import PlanSection
@@ -135,3 +136,18 @@ def test_the_roomier_plan_is_the_lightest_that_is_nearly_as_fast():
     assert least_gib < 0.9 * ranking.best.device_gib
     assert ranking.roomier.device_gib == pytest.approx(least_gib, abs=0.1)
     assert ranking.roomier.plan in [each.plan for each in near]
+
+
+def test_each_reason_is_the_best_plan_that_does_the_opposite():
+    job = job_of(SMALL | {"search.cp": 1, "search.vpp": 1})
+    every = search(job, 100_000, every=True)
+    found = reasons(job, every.best, Progress())
+    assert [reason.degree for reason in found] == ["tp", "pp"]
+    for reason in found:
+        opposite = [
+            e for e in every.plans if (getattr(e.plan, reason.degree) > 1) != reason.is_used
+        ]
+        least_s = min(each.step_s for each in opposite if each.verdict == reason.other.verdict)
+        assert least_s <= reason.other.step_s <= 1.0101 * least_s
+        grown_s = reason.other.time_s[reason.part] - every.best.time_s.get(reason.part, 0)
+        assert reason.added_s == pytest.approx(grown_s)

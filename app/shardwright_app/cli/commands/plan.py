@@ -18,6 +18,7 @@ from shardwright.formats.results import ranking_json
 from shardwright.formats.tables.plans import plans_csv
 from shardwright.planning.defaults import brief_section
 from shardwright.planning.improve import suggestions
+from shardwright.planning.reports.reasons import reasons
 from shardwright.planning.search.search import Ranking, search, with_headroom
 from shardwright.planning.select import NothingFitsError, with_plan, without_programs_mesh
 from shardwright.spec.job import Job
@@ -26,7 +27,7 @@ from shardwright.spec.plan import Plan
 from shardwright_app.cli import text
 from shardwright_app.cli.arguments import add_job, job_from, positive
 from shardwright_app.cli.outcome import Outcome
-from shardwright_app.plan_words import other_settings, plan_text, speed_beside
+from shardwright_app.plan_words import other_settings, plan_text, reason_words, speed_beside
 
 _TIGHT_SHOWN = 3
 
@@ -37,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--top", type=positive, default=10, metavar="N", help="plans to list (10)")
     add("--all", action="store_true", help="rank every plan that does not fail, tight or not")
     add("--candidates", action="store_true", help="say what became of every candidate")
+    add("--why", action="store_true", help="say what plan 1 loses without each of its degrees")
     add("-o", "--output", type=Path, metavar="JOB", help="save the job with plan 1 chosen")
     add("--csv", type=Path, metavar="FILE", help="save the plans as a table")
 
@@ -60,6 +62,9 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
         lines += ["", lead, _table((light,), ranked=False)]
     suggested = suggestions.for_ranking(job, ranking, progress)
     lines += text.suggestions(suggested, best.verdict)
+    if arguments.why:
+        found = (reason_words(reason, best) for reason in reasons(job, best, progress))
+        lines += ["", *(f"{lead}. {detail}".strip() for lead, detail in found)]
     if arguments.candidates:
         lines += ["", *text.accounts(ranking)]
     lines += text.notes([*_remarks(ranking, arguments.top), *best.caveats])

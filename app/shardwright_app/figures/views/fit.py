@@ -96,7 +96,7 @@ class FitView(Picture[FitResult]):
         lengths = sorted({seq for _, seq, _ in found.grid})
         sizes = sorted({size for _, _, size in found.grid}, reverse=True)
         wide, tall = plot.width / len(lengths), plot.height / len(sizes)
-        self._paint_axes(sheet, plot, lengths, sizes)
+        self._paint_axes(sheet, plot, lengths, sizes, found.job.training.seq)
         fastest = max((point.tokens_per_s for point in found.grid.values() if point), default=1)
         for column, seq in enumerate(lengths):
             for row, size in enumerate(sizes):
@@ -119,11 +119,15 @@ class FitView(Picture[FitResult]):
         if self.selected("fit") == cell:
             sheet.ring(box, theme.selection, 3)
 
-    def _paint_axes(self, sheet: Sheet, plot: Box, lengths: list[int], sizes: list[int]) -> None:
+    def _paint_axes(
+        self, sheet: Sheet, plot: Box, lengths: list[int], sizes: list[int], own: int
+    ) -> None:
         muted, wide = self.theme.muted, plot.width / len(lengths)
         every = 1 if wide >= width_of((TextRun("128k", muted),), TEXT) + 3 else 2
         for column in range(0, len(lengths), every):
             x, label = plot.x + (column + 0.5) * wide, TextRun(_length(lengths[column]), muted)
+            if lengths[column] == own:
+                label = TextRun(label.text, self.theme.accent, bold=True)
             sheet.text(x, plot.bottom + 9, (label,), TEXT, align=0.5)
         for row, size in enumerate(sizes):
             y = plot.y + (row + 0.5) * plot.height / len(sizes)

@@ -79,10 +79,10 @@ class ComparedPlan:
         self.task.reset()
         self._session.update_subject(other=None)
 
-    def choose(self, index: int) -> None:
+    def choose(self, plan: Plan) -> None:
+        """One of the search's."""
         session = self._session
-        if session.job and not session.ranking_stale and 0 <= index < len(session.listed):
-            plan = session.listed[index].plan
+        if session.job and not session.ranking_stale:
             self.title = plan_title(plan)
             self._price(session.job, plan)
 

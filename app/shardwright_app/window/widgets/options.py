@@ -6,7 +6,8 @@ from typing import Any
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QSizePolicy, QWidget
 
-from shardwright_app.plan_words import plan_title
+from shardwright.spec.plan import Plan
+from shardwright_app.plan_words import plan_text
 from shardwright_app.window.state.lazy_results import ComparedPlan
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.widgets.canvas import Canvas
@@ -75,6 +76,7 @@ class ComparePicker(QWidget):
         super().__init__()
         self._compared = compared
         self._shown: object = None
+        self._listed: list[Plan] = []
         self.plans = QComboBox()
         self.plans.setAccessibleName("Compare with")
         self.plans.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
@@ -90,7 +92,8 @@ class ComparePicker(QWidget):
         title = self._compared.task.error or self._compared.title
         if (session.ranking, title) != self._shown:
             self._shown = (session.ranking, title)
-            names = [plan_title(listed.plan) for listed in session.listed]
+            self._listed = [listed.plan for listed in session.listed]
+            names = list(map(plan_text, self._listed))
             self.plans.clear()
             self.plans.addItem("The best other plan" if len(names) > 1 else _NO_OTHER)
             ranked = len(session.ranking.plans) if session.ranking else 0
@@ -101,6 +104,6 @@ class ComparePicker(QWidget):
 
     def _choose(self, index: int) -> None:
         if index:
-            self._compared.choose(index - 1)
+            self._compared.choose(self._listed[index - 1])
         else:
             self._compared.release()

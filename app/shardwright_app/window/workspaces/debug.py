@@ -158,7 +158,9 @@ class DebugWorkspace(Workspace):
         self._follow_document()
         self.lister.side, self._welcomes = side, False
         self.session.show_sharding("solver" if side in ("solver", "difference") else "mine")
-        self.session.select(self.session.selection if self.lister.has_graph else None)
+        # Under Difference it would describe the solver's sharding, beside the user's source.
+        keeps = self.lister.has_graph and side != "difference"
+        self.session.select(self.session.selection if keeps else None)
 
     def open_compiled(self, compiled: CompiledFile) -> None:
         self._follow_document()

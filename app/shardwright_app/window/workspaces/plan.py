@@ -4,9 +4,9 @@ from typing import Any
 
 from PySide6.QtWidgets import QWidget
 
+from shardwright.spec.plan import Plan
 from shardwright_app.figures.catalog import TABS
 from shardwright_app.figures.selection import Selection
-from shardwright_app.plan_words import why_recommended
 from shardwright_app.window.state.forms.fields import HARDWARE
 from shardwright_app.window.state.lazy_results import ComparedPlan
 from shardwright_app.window.state.session import Session
@@ -18,6 +18,7 @@ from shardwright_app.window.widgets.forms.job_forms import show_value
 from shardwright_app.window.widgets.improvements import Improvements
 from shardwright_app.window.widgets.inspector import Inspector
 from shardwright_app.window.widgets.options import ComparePicker
+from shardwright_app.window.widgets.reasons import Reasons
 from shardwright_app.window.widgets.results import PlansTab, Refused
 from shardwright_app.window.widgets.views import Views
 from shardwright_app.window.workspaces.plan_answer import PlanAnswer
@@ -36,7 +37,7 @@ MAIN_VIEWS = (
     "notes",
 )
 _IN_DEBUG = ("collectives", "difference")
-_OF_THE_SEARCH = ("table", "plans", "refused", "hardware")
+_OF_THE_SEARCH = ("table", "plans", "refused", "hardware", "why")
 _LISTED = {
     False: "One plan for each choice of degrees and ZeRO stage, then any faster but tight.",
     True: "The fastest plans, whatever their degrees.",
@@ -54,22 +55,22 @@ class PlanWorkspace(Workspace):
         self.answer, self.compared = PlanAnswer(session), ComparedPlan(session)
         self.table, self.refused = PlansTab(), Refused()
         self.notes, self.improvements = Findings(session.apply), Improvements(session)
+        self.reasons = Reasons(session, self._compare_with)
         pages = {
+            "why": self.reasons,
             "table": self.table,
             "improve": self.improvements,
             "notes": self.notes,
             "refused": self.refused,
         }
-        self.other_views = (*(n for n in TABS if n not in (*MAIN_VIEWS, *_IN_DEBUG)), "refused")
+        figures = (name for name in TABS if name not in (*MAIN_VIEWS, *_IN_DEBUG))
+        self.other_views = ("why", *figures, "refused")
         self.views = Views((*MAIN_VIEWS, *self.other_views), session, pages)
         self.views.explains = False  # The answer above does, unless it is folded away.
         self.more = menu_button("More")
         self.views.leading.addWidget(self.more)
         self.compare_picker = ComparePicker(self.compared)
-        self.reason, comparing = label(wraps=True), QWidget()
-        self.reason.setContentsMargins(16, 8, 12, 0)
-        column(comparing, self.reason, self.compare_picker, gap=0)
-        self.views.add_strip("compare", comparing)
+        self.views.add_strip("compare", self.compare_picker)
         self.listed, listing = label(tone="muted"), QWidget()
         self.every = button(
             "", lambda: session.list_every_plan(not session.lists_every_plan), look="link"
@@ -83,11 +84,11 @@ class PlanWorkspace(Workspace):
         self.table.picked.connect(session.pick)
         self.table.compare_requested.connect(self._compare_with_row)
         self.answer.export_requested.connect(self.export_requested)
-        self.answer.reason_requested.connect(lambda: self.views.show_view("compare"))
+        self.answer.reason_requested.connect(lambda: self.views.show_view("why"))
         for source in (self.answer, self.views.veil):
             source.remedy_requested.connect(self.remedy_requested)
         self.views.tabs.currentChanged.connect(lambda: self.outdated.emit())
-        for task in (self.answer.finder.task, self.improvements.adviser.task):
+        for task in (self.answer.finder.task, self.improvements.adviser.task, self.reasons.task):
             task.changed.connect(self.outdated.emit)
 
     @property
@@ -116,6 +117,7 @@ class PlanWorkspace(Workspace):
     def leave(self) -> None:
         self.answer.finder.follow(False)
         self.improvements.adviser.follow(False)
+        self.reasons.task.reset()
         self.views.loader.load(())
 
     def display(self) -> None:
@@ -133,9 +135,7 @@ class PlanWorkspace(Workspace):
             self.refused.display(session)
         if views.name == "compare":
             self.compare_picker.display(session)
-            ranking = None if self.answer.why.isHidden() else session.ranking
-            self.reason.setText(why_recommended(ranking) if ranking else "")
-            self.reason.setVisible(ranking is not None)
+        self.reasons.display(session, views.name == "why")
         for key, editor in self.hardware.items() if views.name == "hardware" else ():
             show_value(editor, session, any(error.field == key for error in session.errors))
         views.display(session)
@@ -152,7 +152,10 @@ class PlanWorkspace(Workspace):
         return [self.answer, self.views.front]
 
     def _compare_with_row(self, index: int) -> None:
-        self.compared.choose(index)
+        self._compare_with(self.session.listed[index].plan)
+
+    def _compare_with(self, plan: Plan) -> None:
+        self.compared.choose(plan)
         self.views.show_view("compare")
 
 

@@ -19,7 +19,7 @@ def legend_entries(
     """What matters most comes first, since a very narrow view drops the end."""
     entries: list[Line] = []
     if heat.costliest:
-        solid = f" {heat.most} a step or more, in one label"
+        solid = f" costliest: {heat.most} a step or more"
         entries.append((TextRun("██", theme.heat), TextRun(solid, theme.muted)))
     if heat.most:
         ramp = (TextRun("█", heat_colour(theme, step / 4)) for step in range(1, 5))

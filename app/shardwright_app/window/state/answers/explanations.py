@@ -17,7 +17,7 @@ from shardwright_app.window.state.wording import sentence
 _FAULTS = {
     "program.reshape": "A reshape breaks a split",
     "program.activations": "Activations move, and not the weight",
-    "program.spec": "The next operator undoes a spec",
+    "program.spec": "A spec forces needless traffic",
     "program.replicated": "A large tensor is replicated",
 }
 _SAVING = "This counts only the fault itself. Difference gives all that a fix saves."
@@ -39,7 +39,7 @@ def topic_sections(topic: Topic) -> list[Paragraph]:
         ]
     figures = {
         "time in a step": format_time(topic.time_s),
-        "not hidden behind other work": format_time(topic.exposed_s),
+        "waited for": format_time(topic.exposed_s),
         "received by a device": f"{topic.times:,.0f} × {format_bytes(topic.received_bytes)}",
         "devices in a group": f"{topic.group_size:,}",
     }

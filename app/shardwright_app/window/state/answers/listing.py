@@ -11,7 +11,7 @@ from shardwright.core.units import format_bytes, format_time
 from shardwright.formats.job.compiled import compiled_alone, compiled_beside
 from shardwright.planning.collectives.diagnoses import ShardingDiagnosis
 from shardwright.planning.collectives.entry import ListedCollective, by_kind, step_bytes
-from shardwright.planning.collectives.placement import placed
+from shardwright.planning.collectives.placement import placed, repeats_joined
 from shardwright.planning.collectives.report import Collectives, collectives_of
 from shardwright.planning.ilp.description import Description
 from shardwright.spec.job import Job
@@ -139,7 +139,7 @@ def _both(mine: Subject, solvers: Subject, _: Progress) -> Listing:
     if mine.job.framework.name == "jax":
         detail += "\nXLA may choose otherwise: compile each change, and drop its HLO here."
     if solvers.sharded.sharding == mine.sharded.sharding:
-        headline, detail = "Nothing to change", "The solver found no faster sharding than yours."
+        headline, detail = "Nothing to change", "The solver found no faster sharding of this plan."
     if after.verdict == "fails":
         headline = "Out of memory"
         detail = f"No sharding of this plan was found that fits: it needs {device_memory(after)}."
@@ -170,9 +170,10 @@ def _compiled(
     )
     headline = f"{format_time(sum(entry.time_s for entry in entries))} of collectives"
     if not (beside and (modelled := found.modelled)):
-        return Listing(headline, detail, entries, notes=found.notes)
+        return Listing(headline, detail, tuple(repeats_joined(entries, {})), notes=found.notes)
     modelled_s = sum(entry.time_s for entry in modelled.entries)
     detail += f" The model of your sharding has {format_time(modelled_s)}."
-    places = placed(entries, modelled.entries, beside[1])
+    joined = repeats_joined(entries, placed(entries, modelled.entries, beside[1]))
+    entries, places = tuple(joined), {entry: at for entry, at in joined.items() if at}
     drawn = replace(modelled, entries=tuple(places.values()))
     return Listing(headline, detail, entries, notes=found.notes, places=places, drawn=drawn)

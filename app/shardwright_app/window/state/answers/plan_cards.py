@@ -64,11 +64,18 @@ def _added(plan: Plan, other: Plan) -> list[str]:
 
 
 def _instead(plan: Plan, chosen: Plan) -> str:
-    if added := _added(plan, chosen):
-        return f"With {DOT.join(added)}"
-    dropped = _added(chosen, plan)
-    brief = ("recompute" if words.startswith("recompute") else words for words in dropped)
-    return f"Without {DOT.join(brief)}" if dropped else ""
+    added = _added(plan, chosen)
+    # What has only another value, as micro-batch 2 for 1, is not also said to be gone.
+    kept = {_setting(words) for words in added}
+    dropped = [words for words in _added(chosen, plan) if _setting(words) not in kept]
+    brief = ["recompute" if words.startswith("recompute") else words for words in dropped]
+    if not added:
+        return f"Without {DOT.join(brief)}" if brief else ""
+    return f"With {DOT.join([*added, *(f'no {words}' for words in brief)])}"
+
+
+def _setting(words: str) -> str:
+    return next(word for word in words.split() if not word.isdigit())
 
 
 def obstacle_title(session: Session) -> str:
