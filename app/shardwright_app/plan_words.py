@@ -26,6 +26,7 @@ _KEYS = {
     "grad_dtype": "gradient dtype",
     "seq": "sequence length",
     "stage_layers": "layers a chunk",
+    "stage_recompute": "recomputed a chunk",
     "micro_batches": "micro-batches",
     "order": "rank order",
     "departures": "operators changed",
@@ -133,7 +134,7 @@ def why_recommended(ranking: Ranking) -> str:
 
 def reason_words(reason: Reason, chosen: Estimate) -> tuple[str, str]:
     """As in "Without PP: 12% slower", and the plan and cause behind that."""
-    lead, other = f"{'Without' if reason.is_used else 'With'} {reason.degree.upper()}", reason.other
+    lead, other = f"{'Without' if reason.is_used else 'With'} {key_words(reason.key)}", reason.other
     if other is None:
         return f"{lead}: no plan is valid", ""
     if other.verdict == "fails":

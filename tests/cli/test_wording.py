@@ -36,9 +36,9 @@ def test_an_own_graph_has_no_context_traffic_but_in_json(capsys):
 
 def test_a_pins_preview_is_its_result(capsys):
     job, pin = ("shard", "jax-qkv-bug", "--as-is"), "batch/data seq/model ffn"
-    lines = printed(capsys, *job, "--explain", "layers.tanh", "--all").splitlines()
+    lines = printed(capsys, *job, "--explain", "layers.gelu", "--all").splitlines()
     amount, unit = next(line for line in lines if f" {pin}  " in line).split()[-2:]
-    pins = json.dumps({"layers.tanh": pin})
+    pins = json.dumps({"layers.gelu": pin})
     before, after = (
         json.loads(printed(capsys, *job, "--json", *more))["step_s"]
         for more in ((), ("--set", f"sharding.pins={pins}"))
@@ -59,3 +59,15 @@ def test_another_batch_is_compared_by_its_tokens():
     step = SimpleNamespace(step_s=58.1)
     change = SimpleNamespace(estimate=step, time_change=-0.2, alters_batch=True)
     assert changed_step(change) == "58.1 s a step (25.0% more tokens a second)"
+
+
+@pytest.mark.parametrize("recompute", ["none", "full"])
+def test_a_script_says_that_an_older_megatron_refuses_it(capsys, recompute):
+    keys = {
+        "training.expert_overlap": "true",
+        "plan": f"{{pp: 8, vpp: 2, ep: 8, zero: 1, micro_batch: 1, recompute: {recompute}}}",
+    }
+    flags = [word for key, value in keys.items() for word in ("--set", f"{key}={value}")]
+    text = printed(capsys, "export", "qwen3-235b", "--to", "megatron", "--force", *flags)
+    assert "--overlap-moe-expert-parallel-comm" in text
+    assert ("0.20 refuses" in text) == (recompute == "full")

@@ -112,4 +112,4 @@ def test_a_plan_without_counts_recomputes_all_of_its_layers_or_none():
     for mode, word in (("full", "all"), ("none", "none")):
         differing = {"recompute": (mode, "full"), "stage_recompute": (None, [2, 1])}
         row = compare._settings(replace(found, differing=differing))[-1]
-        assert row[:3] == ("stage recompute", word, "2, 1")
+        assert row[:3] == ("recomputed a chunk", word, "2, 1")

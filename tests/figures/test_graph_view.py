@@ -107,7 +107,7 @@ def test_no_node_moves_under_another_sharding():
         ]
 
     nodes, collectives = places(False), places(True)
-    pinned = load_job("jax-qkv-bug", {"sharding.pins": {"layers.tanh": "batch/data seq/model ffn"}})
+    pinned = load_job("jax-qkv-bug", {"sharding.pins": {"layers.gelu": "batch/data seq/model ffn"}})
     for other in (loaded(job, shard(job, plan)), loaded(pinned, as_is(pinned, plan))):
         view.show(other)
         assert places(False) == nodes

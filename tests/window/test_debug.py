@@ -346,7 +346,7 @@ def test_the_wait_for_recomputed_collectives_is_named(start):
     user.show_view("time")
     user.settle()
     user.views.canvas.draw()
-    assert "communication outside recompute" in texts(user.views.canvas.view)[0]
+    assert "outside recompute" in texts(user.views.canvas.view)[0]
 
 
 def test_the_inspector_opens_under_the_graph_and_leaves_the_list_its_room(user, program):
@@ -374,3 +374,11 @@ def test_the_edits_stay_whole_while_the_inspector_is_open(user, program):
     words = " ".join(texts(user.debug.changes.canvas.view))
     assert "more edit" not in words
     assert all(change.title in words for change in user.session.current.difference.changes)
+
+
+def test_a_diagnosis_leads_to_the_line_to_edit(user, shared_data):
+    user.drop(shared_data / "cases/programs/jax/fsdp_moves_activations.forward.mlir.gz")
+    user.click_row(table := user.debug.list.diagnoses, 0)
+    user.settle()
+    assert table.items[0].fix_source != table.items[0].source
+    assert user.inspector.text.toPlainText().strip().startswith("capture_jax.py:15")

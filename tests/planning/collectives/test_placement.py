@@ -1,6 +1,7 @@
 """XLA's collectives at their places in the graph."""
 
 from dataclasses import replace
+from math import prod
 
 import pytest
 
@@ -47,3 +48,11 @@ def test_copies_in_unrolled_layers_rank_by_their_sum(modelled):
     large = replace(one, kind="all-reduce", time_s=2.0)
     joined = repeats_joined([large, *copies], {})
     assert [(entry.times, entry.time_s) for entry in joined] == [(3, 3.0), (1, 2.0)]
+
+
+def test_a_gather_of_a_weights_size_is_put_on_that_weight(modelled):
+    entries, description = modelled
+    weight = next(op for op in description.operators if op.name.endswith("down_weight"))
+    gather = emitted(entries[0], source=weight.source, elements=prod(weight.shape))
+    (at,) = placed([gather], entries, description).values()
+    assert "weight" in at.operator

@@ -142,12 +142,16 @@ def test_each_reason_is_the_best_plan_that_does_the_opposite():
     job = job_of(SMALL | {"search.cp": 1, "search.vpp": 1})
     every = search(job, 100_000, every=True)
     found = reasons(job, every.best, Progress())
-    assert [reason.degree for reason in found] == ["tp", "pp"]
+    assert [reason.key for reason in found] == ["tp", "pp"]
     for reason in found:
-        opposite = [
-            e for e in every.plans if (getattr(e.plan, reason.degree) > 1) != reason.is_used
-        ]
+        opposite = [e for e in every.plans if (getattr(e.plan, reason.key) > 1) != reason.is_used]
         least_s = min(each.step_s for each in opposite if each.verdict == reason.other.verdict)
         assert least_s <= reason.other.step_s <= 1.0101 * least_s
         grown_s = reason.other.time_s[reason.part] - every.best.time_s.get(reason.part, 0)
         assert reason.added_s == pytest.approx(grown_s)
+
+
+def test_a_plan_that_recomputes_says_what_happens_without():
+    job = job_of(SMALL | {"search.recompute": "full"})
+    last = reasons(job, search(job, 1).best, Progress())[-1]
+    assert (last.key, last.is_used, last.other.plan.recompute) == ("recompute", True, "none")

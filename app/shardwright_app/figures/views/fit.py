@@ -18,7 +18,7 @@ _NEEDS = (
     "with 8-bit Adam or bf16 weights",
     "with offload",
 )
-_TICKS, _TITLE, _AXIS, _LEGEND, _GAP = 26.0, 52.0, 36.0, 24.0, 14.0
+_TICKS, _TITLE, _AXIS, _LEGEND, _GAP = 28.0, 52.0, 36.0, 24.0, 14.0
 _TALLEST_ROW, _LINE = 96.0, 14.0
 
 
@@ -30,6 +30,8 @@ class FitView(Picture[FitResult]):
     def paint(self, sheet: Sheet, subject: FitResult) -> None:
         theme, (width, height) = self.theme, self.size
         about = f"{job_title(subject.job)}. {fit_phrases.why_not_faster(subject)}".rstrip()
+        if any(_enlarges(subject, size) for _, _, size in subject.grid):
+            about += " * takes a larger global batch."
         heading(sheet, theme, width, *self._headline(subject), (TextRun(about, theme.muted),))
         if not subject.grid:
             self.say(sheet, "Trying each sequence length and micro-batch…", TOP)
@@ -96,7 +98,7 @@ class FitView(Picture[FitResult]):
         lengths = sorted({seq for _, seq, _ in found.grid})
         sizes = sorted({size for _, _, size in found.grid}, reverse=True)
         wide, tall = plot.width / len(lengths), plot.height / len(sizes)
-        self._paint_axes(sheet, plot, lengths, sizes, found.job.training.seq)
+        self._paint_axes(sheet, plot, lengths, sizes, found)
         fastest = max((point.tokens_per_s for point in found.grid.values() if point), default=1)
         for column, seq in enumerate(lengths):
             for row, size in enumerate(sizes):
@@ -120,18 +122,24 @@ class FitView(Picture[FitResult]):
             sheet.ring(box, theme.selection, 3)
 
     def _paint_axes(
-        self, sheet: Sheet, plot: Box, lengths: list[int], sizes: list[int], own: int
+        self, sheet: Sheet, plot: Box, lengths: list[int], sizes: list[int], found: FitResult
     ) -> None:
         muted, wide = self.theme.muted, plot.width / len(lengths)
         every = 1 if wide >= width_of((TextRun("128k", muted),), TEXT) + 3 else 2
         for column in range(0, len(lengths), every):
             x, label = plot.x + (column + 0.5) * wide, TextRun(_length(lengths[column]), muted)
-            if lengths[column] == own:
+            if lengths[column] == found.job.training.seq:
                 label = TextRun(label.text, self.theme.accent, bold=True)
             sheet.text(x, plot.bottom + 9, (label,), TEXT, align=0.5)
         for row, size in enumerate(sizes):
             y = plot.y + (row + 0.5) * plot.height / len(sizes)
-            sheet.text(plot.x - 6, y, (TextRun(str(size), muted),), TEXT, align=1)
+            sheet.text(
+                plot.x - 6,
+                y,
+                (TextRun(f"{'*' * _enlarges(found, size)}{size}", muted),),
+                TEXT,
+                align=1,
+            )
         title = (TextRun("Sequence length (tokens)", muted),)
         sheet.text(plot.centre[0], plot.bottom + 25, title, TEXT, align=0.5, room=plot.width)
         sheet.text(plot.x - _TICKS, plot.y - 9, (TextRun("Micro-batch", muted),), TEXT)
@@ -155,7 +163,9 @@ class FitView(Picture[FitResult]):
             sheet.box(Box(x, y - 6, 12, 12), colour, self.theme.border, radius=2)
             x += 32 + sheet.text(x + 17, y, (TextRun(words, self.theme.text),), TEXT)
         label: Line = (TextRun("recommended", self.theme.text),)
-        reason = (TextRun(": the simplest of the fastest at the job's batch", self.theme.muted),)
+        reason = (
+            TextRun(": it avoids offload, and takes the simpler of near ties", self.theme.muted),
+        )
         if x + 17 + width_of((*label, *reason), TEXT) <= self.size[0]:
             label += reason
         shown = found.recommended and found.grid.get(cell_of(found.recommended))
@@ -166,6 +176,10 @@ class FitView(Picture[FitResult]):
 
 def cell_of(point: FitPoint) -> Cell:
     return point.method, point.seq, point.micro_batch
+
+
+def _enlarges(found: FitResult, micro_batch: int) -> bool:
+    return micro_batch > max(found.job.training.global_batch / found.job.cluster.devices, 1)
 
 
 def _need(point: FitPoint) -> int:

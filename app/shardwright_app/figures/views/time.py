@@ -101,10 +101,9 @@ class TimeView(View):
         facts = "no communication"
         if traffic_s := exposed_s + sum(part.hidden_s for part in parts):
             # The part `recompute` holds the collectives that it repeats.
-            outside = " outside recompute" if "recompute" in self._parts else ""
-            facts = f"{percent(exposed_s / step_s)} of it is exposed communication{outside}; "
-            whole = "the communication there" if outside else "all communication"
-            facts += f"{percent(1 - exposed_s / traffic_s)} of {whole} is hidden"
+            aside = " (both outside recompute)" if "recompute" in self._parts else ""
+            facts = f"{percent(exposed_s / step_s)} of it is exposed communication; "
+            facts += f"{percent(1 - exposed_s / traffic_s)} of communication is hidden{aside}"
         lead = f"{format_time(step_s)} a step"
         heading(sheet, theme, width, lead, facts, plan_line(subject.plan, theme))
         self._paint_step(sheet, Box(12, TOP, width - 24, _BAR), step_s)

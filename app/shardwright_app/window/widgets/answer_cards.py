@@ -124,7 +124,8 @@ class RivalCard(ChoiceCard):
         self.degrees.setTextInteractionFlags(Qt.TextInteractionFlag.NoTextInteraction)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         top = row(self.caption, None, self.speed)
-        column(self, top, self.degrees, self.memory, gap=4, margins=(12, 9, 12, 11))
+        layout = column(self, top, self.degrees, self.memory, gap=4, margins=(12, 9, 12, 11))
+        layout.insertStretch(2, 1)  # Its neighbour may have a line more.
 
     def display(self, rival: Rival | None) -> None:
         self.rival = rival

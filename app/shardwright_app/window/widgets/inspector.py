@@ -9,6 +9,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QFontDatabase, QResizeEvent
 from PySide6.QtWidgets import QFileDialog, QFrame, QTextBrowser, QWidget
 
+from shardwright.planning.collectives.diagnoses import ShardingDiagnosis
 from shardwright.planning.ilp.explain import EdgeExplanation
 from shardwright.spec.custom_graph import ProgramModel
 from shardwright_app.figures.catalog import DETAILS
@@ -81,6 +82,8 @@ class Inspector(QFrame):
 
         title, *lines = description.splitlines() or [""]
         source = topic.source if topic else None
+        if isinstance(topic, ShardingDiagnosis):
+            source = topic.fix_source or source
         if subject and selection and not source:
             source = source_of(selection, subject)
         sections = explanations.topic_sections(topic) if topic else []

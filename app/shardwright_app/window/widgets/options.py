@@ -81,7 +81,7 @@ class ComparePicker(QWidget):
         self.plans.setAccessibleName("Compare with")
         self.plans.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.plans.activated.connect(self._choose)
-        self.keep = button("Keep this plan", compared.keep, _KEEP)
+        self.keep = button("Keep A for later", compared.keep, _KEEP)
         other = button("Another job…", self.file_requested.emit)
         strip = row(label("Compare with"), self.plans, self.keep, other, growing=self.plans)
         strip.setContentsMargins(12, 6, 12, 6)

@@ -7,6 +7,7 @@ from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QSizePolicy, QStackedLayout, QTabBar, QWidget
 
+from shardwright.core.units import format_count
 from shardwright.cost.estimate import Estimate
 from shardwright.spec.custom_graph import ProgramModel
 from shardwright.spec.overrides import value_at
@@ -260,6 +261,7 @@ class DebugWorkspace(Workspace):
             name = mine.job.model.name
             title = job_title(mine.job).replace(name, clipped(name, _LONGEST_NAME), 1)
             title += f"{DOT}{plan_title(mine.plan)}"
+            title += f"{DOT}ZeRO 3" * (mine.plan.zero == 3)  # It gathers every weight.
         self.job.setText(plain(clipped(title, _LONGEST_TITLE)))
         self._heading.setMinimumHeight(switch.sizeHint().height())
 
@@ -309,12 +311,15 @@ class DebugWorkspace(Workspace):
         text, shows_compiled = "", self.lister.side == "compiled"
         if compiled and shows_compiled:
             name = clipped(compiled.path.name, _LONGEST_TITLE)
-            text = f"The collectives that XLA emitted in {name}, each placed by its source line."
+            text = f"What XLA emitted in {name}, placed by line and size. The layouts are Mine's."
             if listing and (unplaced := len(listing.entries) - len(listing.places)):
                 text += f" Only in the list, for want of a line in this graph: {unplaced:,}."
         elif pick and mine and pick.job != mine.job:
-            text = f"This is Plan's job. Fit has another set-up: {METHOD_NAMES[pick.method]}"
-            text += f", micro-batch {pick.micro_batch:,}."
+            own, fits = (format_count(each.tokens_per_s) for each in (mine.estimate, pick))
+            text = (
+                f"This is the job under its own settings, at {own} tokens/s. "
+                f"Fit changes them for another set-up: {METHOD_NAMES[pick.method]}, at {fits}."
+            )
             about = f"Write it into the job, with {point_settings(pick)}."
             self.use_pick.setToolTip(tooltip(about))
         self.remark.setText(text)

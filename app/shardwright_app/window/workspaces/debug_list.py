@@ -216,6 +216,8 @@ def _time(palette: Theme, longest_s: float, entry: ListedCollective) -> RichCell
 
 def _diagnosis(found: ShardingDiagnosis) -> RichCell:
     place = PureWindowsPath(found.source).name if found.source else found.operator
+    if found.fix_source:
+        place = f"edit {PureWindowsPath(found.fix_source).name}"
     cost = f"costs {format_time(found.time_s)} a step" if found.time_s else ""
     below = TextRun(printable(" · ".join(filter(None, (place, cost)))), theme().text)
     return RichCell(

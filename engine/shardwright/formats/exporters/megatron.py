@@ -205,6 +205,8 @@ def _write(job: Job, plan: Plan, form: str, cautions: Sequence[str]) -> Exported
         for name, group in groups.items()
     )
     notes = tuple(needs(job))
+    if plan.recompute == "full" and any("--overlap-moe-expert-parallel-comm" in f for f in flags):
+        notes += ("It needs megatron-core 0.21: 0.20 refuses expert overlap with full recompute.",)
     comment = remark(job, plan, _WRITTEN, model_label(job.model))
     heading = [title(job, plan), *cautions, *notes, comment]
     body = template("megatron.sh").substitute(

@@ -97,12 +97,17 @@ def _block_path(program: Program, section: Stretch) -> list[str]:
     return path if len(path) > 1 else ["between"]
 
 
+def _is_gelu(group: Group, function: str) -> bool:
+    """JAX writes it out, as a tanh amid at least five products."""
+    return function == "tanh" and sum(node.function == "mul" for node in group.nodes) >= 5
+
+
 def operator_labels(groups: Sequence[Group], functions: Sequence[str]) -> list[str]:
     """An operator goes by its weight's module, and without a weight by what it computes."""
     paths = []
     for group, function in zip(groups, functions, strict=True):
         weights = [x.name for x in group.operands if x.kind == "weight"]
-        module = group.root.module
+        module, function = group.root.module, "gelu" if _is_gelu(group, function) else function
         # A tied weight is listed under one of its names only.
         if weights and group.root.kind is NodeKind.LOOKUP and module and "[" not in weights[0]:
             weights = weights if weights[0].startswith(module) else [module]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 from shardwright.core.arrays import first
@@ -42,6 +42,8 @@ class ShardingDiagnosis:
     operator: str | None
     source: str | None
     time_s: float
+    # The line to edit, where that is another.
+    fix_source: str | None = None
 
 
 def diagnose(
@@ -162,7 +164,8 @@ class _Case:
                 f"gathering {display_name(weight)} would move {format_bytes(instead)}; {remedy}"
             )
             time_s = sum(_seconds(each[3]) for each in found)
-            yield _diagnosis("activations", message, matmul, time_s)
+            diagnosis = _diagnosis("activations", message, matmul, time_s)
+            yield replace(diagnosis, fix_source=source_of(constraint) if constraint else None)
 
     def _split_weight(self, matmul: Operator, axis: str) -> tuple[Operator | None, float]:
         """The weight that a matmul uses split over `axis`, and what a gather of it receives."""

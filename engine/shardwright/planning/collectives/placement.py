@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import prod
 
+from shardwright.model.graph import Kind
 from shardwright.planning.collectives.entry import ListedCollective
-from shardwright.planning.ilp.description import Description
+from shardwright.planning.ilp.description import Description, ShardedOperator
 
 
 def placed(
@@ -15,12 +17,13 @@ def placed(
     """Each with an operator and an edge of the graph. One whose line is not there is left out.
 
     HLO keeps only the source line, so it takes the place of a like collective that the model has
-    on that line, or else that of the line's first operator.
+    on that line; or else of the line's weight, if it has its size, or of its first operator.
     """
-    # A weight has the line of its use, and is the last to be taken for it.
+    # A weight has the line of its use.
     ordered = sorted(description.operators, key=lambda op: not op.kind.computes)
     firsts = {op.source: op.name for op in reversed(ordered) if op.source}
     lines = {op.name: op.source for op in description.operators if op.kind.computes}
+    weights = [op for op in description.operators if op.kind is Kind.PARAMETER]
     alike: dict[object, list[ListedCollective]] = {}
     for entry in modelled:
         # XLA may put it at either end of its edge.
@@ -37,8 +40,17 @@ def placed(
             twins.append(twins.pop(twins.index(twin)))
             found[entry] = replace(entry, operator=twin.operator, edge=twin.edge)
         else:
-            found[entry] = replace(entry, operator=firsts[entry.source])
+            moved = (op.name for op in weights if op.source == entry.source and _moves(entry, op))
+            found[entry] = replace(entry, operator=next(moved, firsts[entry.source]))
     return found
+
+
+def _moves(entry: ListedCollective, weight: ShardedOperator) -> bool:
+    """Whether its result has the size of the weight's shards, gathered, or of one's gradient."""
+    shard = prod(weight.local_shape)
+    if entry.kind == "all-gather":
+        return entry.elements == shard * entry.group_size <= prod(weight.shape)
+    return entry.phase == "backward" and entry.elements == shard
 
 
 def _likeness(entry: ListedCollective) -> tuple[object, ...]:

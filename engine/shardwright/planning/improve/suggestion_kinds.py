@@ -73,9 +73,7 @@ SUGGESTED: Mapping[str, SuggestionKind] = {
     "tp_overlap": SuggestionKind(_to("tp_overlap", True)),
     "expert_overlap": SuggestionKind(_to("expert_overlap", True)),
     "dispatcher": SuggestionKind(_to("dispatcher", "alltoall")),
-    "deepep": SuggestionKind(
-        _to("dispatcher", "deepep", "hybridep"), "Needs DeepEP, which has HybridEP."
-    ),
+    "deepep": SuggestionKind(_to("dispatcher", "deepep", "hybridep"), "Needs the DeepEP library."),
     "flash": SuggestionKind(_to("flash", True)),
     "attention_kernel": SuggestionKind(_to("attention_kernel", "best")),
     "fused_norm": SuggestionKind(_to("fused_norm", True)),

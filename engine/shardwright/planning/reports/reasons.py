@@ -1,4 +1,4 @@
-"""Why a plan has its degrees: for each, the best plan that does the opposite, and what it loses."""
+"""Why a plan has each degree, and recompute: what the best plan that does the opposite loses."""
 
 from dataclasses import dataclass, replace
 
@@ -16,8 +16,9 @@ _USUAL = ("tp", "pp")
 
 @dataclass(frozen=True)
 class Reason:
-    degree: str
-    # Whether the chosen plan splits along it. The other plan does the opposite.
+    # A degree, or `recompute`.
+    key: str
+    # Whether the chosen plan uses it. The other plan does the opposite.
     is_used: bool
     # The best such plan; where none fits, the closest miss; and None where none is valid.
     other: Estimate | None
@@ -27,19 +28,27 @@ class Reason:
 
 
 def reasons(job: Job, chosen: Estimate, progress: Progress) -> tuple[Reason, ...]:
-    """The job's other bounds hold, and that of the degree itself is set aside."""
-    found = []
-    for degree in _DEGREES:
-        if (is_used := getattr(chosen.plan, degree) > 1) or degree in _USUAL:
-            progress.report(f"Trying {'without' if is_used else 'with'} {degree.upper()}")
-            other = _best(job, degree, 1 if is_used else {"min": 2}, progress)
-            growth = _largest_growth(chosen, other) if other else ()
-            found.append(Reason(degree, is_used, other, *growth))
+    """The job's other bounds hold, and that of the key itself is set aside."""
+    plan, found = chosen.plan, list[Reason]()
+    # For each key: whether it is used, and the search's bound for the opposite.
+    opposites: dict[str, tuple[bool, object]] = {
+        key: (True, 1) if getattr(plan, key) > 1 else (False, {"min": 2})
+        for key in _DEGREES
+        if getattr(plan, key) > 1 or key in _USUAL
+    }
+    if plan.recompute != "none":
+        opposites["recompute"] = True, "none"
+    for key, (is_used, bound) in opposites.items():
+        progress.report("Trying the opposite", len(found), len(opposites))
+        other = _best(job, key, bound, progress)
+        found.append(
+            Reason(key, is_used, other, *(_largest_growth(chosen, other) if other else ()))
+        )
     return tuple(found)
 
 
-def _best(job: Job, degree: str, bound: object, progress: Progress) -> Estimate | None:
-    update = {degree: getattr(SearchSection.read({degree: bound}, "search"), degree)}
+def _best(job: Job, key: str, bound: object, progress: Progress) -> Estimate | None:
+    update = {key: getattr(SearchSection.read({key: bound}, "search"), key)}
     bounded = replace(job, plan=None, search=job.search.model_copy(update=update))
     try:
         search = Search(bounded, progress.quiet())
