@@ -124,12 +124,19 @@ def why_recommended(ranking: Ranking) -> str:
     if ranking.tight:
         speed = speed_beside(ranking.tight[0], best)
         words.append(f"One that is {speed} may run out of memory.")
+    if (roomier := ranking.roomier) and roomier.tokens_per_s * NEAR >= best.tokens_per_s:
+        words.append(
+            f"{plan_text(roomier.plan)} is {speed_beside(roomier, best)}, in "
+            f"{device_memory(roomier)}, and as good a choice. It is not first because the ranking "
+            f"does not weigh spare memory, and within {NEAR - 1:.0%} lists the plan with fewer "
+            "chunks and options."
+        )
     if (tied := ranking.indistinct - 1) > 0:
         words.append(
-            f"Within {RESOLUTION:.0%} of it, which is too close to call, the ranking has "
+            f"Within {RESOLUTION:.0%} of the first, which is too close to call, the ranking has "
             f"{counted(tied, 'other plan')}: take one that you know, or time a few."
         )
-    return " ".join(words)
+    return "\n".join(words)
 
 
 def reason_words(reason: Reason, chosen: Estimate) -> tuple[str, str]:
@@ -144,6 +151,8 @@ def reason_words(reason: Reason, chosen: Estimate) -> tuple[str, str]:
     words = f"The best is {plan_text(plan)}, in {device_memory(other)}."
     if other.verdict == "tight":
         speed += f", and {VERDICTS['tight']}"
+    if reason.is_unverified:
+        speed += ", and not known to run"
     if other.tokens_per_s < chosen.tokens_per_s:
         part = part_name(reason.part, plan.cp, plan.tp)
         words += f" What grows most is {part}, by {format_time(reason.added_s)} a step."

@@ -240,3 +240,11 @@ def test_no_tinted_label_has_more_time_than_a_solid_one(job):
     times_s = {place: sum(entry.time_s for entry in some) for place, some in traffic.at.items()}
     least_s = min(times_s[place] for place in traffic.solid)
     assert all(time_s < least_s for place, time_s in times_s.items() if place not in traffic.solid)
+
+
+@pytest.mark.parametrize("height", range(380, 480, 12))
+def test_the_minimap_covers_no_blocks_time(height):
+    view = shown("graph", "lora", (685, height))
+    minimap = Minimap.of(view.viewport)
+    totals = [box for text, box in view.sheet().texts if text.startswith("collectives")]
+    assert totals and not any(map(minimap.area.overlaps, totals))

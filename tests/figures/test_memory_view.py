@@ -38,7 +38,7 @@ def test_the_pipeline_view_names_parts_that_add_up_to_the_same_figure():
     view = shown("pipeline", "dense")
     device_gib = view.subject.sharded.estimate.device_gib
     (line,) = (text for text in texts(view) if f"{device_gib:.1f} of 79.1 GiB" in text)
-    parts_gib = [float(part.split()[-1]) for part in line.split("■")[1:]]
+    parts_gib = [float(part.split()[-2]) for part in line.split("■")[1:]]
     assert sum(parts_gib) == pytest.approx(device_gib, abs=0.2)
 
 

@@ -163,9 +163,9 @@ class FitView(Picture[FitResult]):
             sheet.box(Box(x, y - 6, 12, 12), colour, self.theme.border, radius=2)
             x += 32 + sheet.text(x + 17, y, (TextRun(words, self.theme.text),), TEXT)
         label: Line = (TextRun("recommended", self.theme.text),)
-        reason = (
-            TextRun(": it avoids offload, and takes the simpler of near ties", self.theme.muted),
-        )
+        offloads = found.recommended is not None and found.recommended.host_gib > 0
+        avoids = "" if offloads else "it avoids offload, and "
+        reason = (TextRun(f": {avoids}of near ties it is the simpler", self.theme.muted),)
         if x + 17 + width_of((*label, *reason), TEXT) <= self.size[0]:
             label += reason
         shown = found.recommended and found.grid.get(cell_of(found.recommended))

@@ -135,7 +135,9 @@ class RivalCard(ChoiceCard):
             self.caption.setText(rival.caption.upper())
             self.speed.setText(rival.speed)
             instead = TextRun(clipped(rival.instead, 60), theme().text)
-            mark = TextRun(rival.mark and DOT + listed([rival.mark]), theme().text)
+            mark = TextRun(
+                rival.mark and DOT + listed([rival.mark]).replace("-", "\u2011"), theme().text
+            )
             set_line(self.degrees, (instead,) if rival.instead else (*degrees_line(plan), mark))
             self.memory.display(rival.estimate, brief=True)
             self.setAccessibleName(f"{rival.caption}: {plan_title(plan)}, {rival.speed}")

@@ -95,7 +95,7 @@ class ComparePicker(QWidget):
             self._listed = [listed.plan for listed in session.listed]
             names = list(map(plan_text, self._listed))
             self.plans.clear()
-            self.plans.addItem("The best other plan" if len(names) > 1 else _NO_OTHER)
+            self.plans.addItem("The next plan in the ranking" if len(names) > 1 else _NO_OTHER)
             ranked = len(session.ranking.plans) if session.ranking else 0
             for rank, name in enumerate(names, 1):
                 self.plans.addItem(f"#{rank}  {name}" if rank <= ranked else f"tight  {name}")

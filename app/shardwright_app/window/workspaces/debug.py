@@ -285,7 +285,7 @@ class DebugWorkspace(Workspace):
         shown = session.current if self.lister.side != "compiled" else None
         looking = session.activity is not None and not session.search_ended
         text = "Use a plan that fits" if self._fitting else "Change the cluster"
-        text = "Use Fit's set-up, which fits" if session.fit_pick else text
+        text = "Use Fit's set-up" if session.fit_pick else text
         self.make_fit.setText("Looking for a plan…" if looking else text)
         self.make_fit.setEnabled(not looking)
         self.make_fit.setVisible(shown is not None and shown.estimate.verdict == "fails")
@@ -317,8 +317,8 @@ class DebugWorkspace(Workspace):
         elif pick and mine and pick.job != mine.job:
             own, fits = (format_count(each.tokens_per_s) for each in (mine.estimate, pick))
             text = (
-                f"This is the job under its own settings, at {own} tokens/s. "
-                f"Fit changes them for another set-up: {METHOD_NAMES[pick.method]}, at {fits}."
+                f"The job's own settings give {own} tokens/s. "
+                f"Fit has another set-up: {METHOD_NAMES[pick.method]}, at {fits} tokens/s."
             )
             about = f"Write it into the job, with {point_settings(pick)}."
             self.use_pick.setToolTip(tooltip(about))

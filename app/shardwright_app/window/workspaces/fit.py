@@ -41,6 +41,7 @@ from shardwright_app.window.workspaces.workspace import Workspace
 _NO_DECODER = (
     "Fit needs a model that a trainer can load. For a program or a graph, Plan says what fits"
 )
+_HOST = "Give the host's memory, and only what fits in it is offered."
 _TO_COME = "Here Fit draws the sequence lengths and micro-batches that fit, for each method."
 
 
@@ -91,7 +92,8 @@ class FitWorkspace(Workspace):
         self._figures = QWidget()
         column(self._figures, self.headline, self.size_words, self.settings, self.installs, gap=2)
         card = panel("chosen")
-        top = row(self.caption, None, self.plan)
+        self.host = button("Have less RAM?", self._ask_for_host, _HOST, look="link")
+        top = row(self.caption, None, self.host, self.plan)
         layout = column(card, top, self._figures, gap=2, margins=(16, 10, 16, 12))
         layout.addStretch(1)
         layout.addSpacing(4)
@@ -116,14 +118,11 @@ class FitWorkspace(Workspace):
             stack.addWidget(layer)
         self.machine, self.notes = label(wraps=True, tone="muted"), label(wraps=True, tone="muted")
         self.use_machine = button("Use this machine", self._use_machine)
-        self.host = button("Give the host's memory", self._ask_for_host, look="link")
         self.note_count = button(
             "", lambda: self.notes.setVisible(self.notes.isHidden()), look="link"
         )
         foot = QWidget()
-        strip = row(
-            self.machine, self.use_machine, self.host, self.note_count, growing=self.machine
-        )
+        strip = row(self.machine, self.use_machine, self.note_count, growing=self.machine)
         column(foot, strip, self.notes, gap=4, margins=(14, 6, 12, 6))
         self.notes.hide()
         column(self, answer, stage, foot, gap=0).setStretch(1, 1)

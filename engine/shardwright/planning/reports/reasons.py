@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
 from shardwright.cost.estimate import Estimate
+from shardwright.planning.check.check import check
 from shardwright.planning.search.search import Search
+from shardwright.planning.select import with_plan
 from shardwright.spec.job import Job
 from shardwright.spec.search import SearchSection
 
@@ -25,6 +27,8 @@ class Reason:
     # The part of the step that grows most in it, and by how much at the chosen plan's batch.
     part: str = ""
     added_s: float = 0.0
+    # Asking for a degree admits plans that the search otherwise leaves out as not known to run.
+    is_unverified: bool = False
 
 
 def reasons(job: Job, chosen: Estimate, progress: Progress) -> tuple[Reason, ...]:
@@ -41,9 +45,8 @@ def reasons(job: Job, chosen: Estimate, progress: Progress) -> tuple[Reason, ...
     for key, (is_used, bound) in opposites.items():
         progress.report("Trying the opposite", len(found), len(opposites))
         other = _best(job, key, bound, progress)
-        found.append(
-            Reason(key, is_used, other, *(_largest_growth(chosen, other) if other else ()))
-        )
+        more = (*_largest_growth(chosen, other), _is_unverified(job, other)) if other else ()
+        found.append(Reason(key, is_used, other, *more))
     return tuple(found)
 
 
@@ -55,6 +58,12 @@ def _best(job: Job, key: str, bound: object, progress: Progress) -> Estimate | N
     except InputError:  # The bounds allow nothing.
         return None
     return search.best() or search.closest_miss()
+
+
+def _is_unverified(job: Job, other: Estimate) -> bool:
+    planned = with_plan(job, other.plan)
+    findings = check(planned, planned.plan).findings if planned.plan else ()
+    return any(finding.rule.startswith("unverified") for finding in findings)
 
 
 def _largest_growth(chosen: Estimate, other: Estimate) -> tuple[str, float]:

@@ -37,6 +37,8 @@ class Painter:
     heat: Heat
     # Each block's collectives, in a step.
     block_s: Mapping[str, float]
+    # What the minimap will cover.
+    covered: Box | None
 
     def scene(self, scene: Scene) -> None:
         visible = self.viewport.visible
@@ -88,6 +90,8 @@ class Painter:
             arrow = [(x, y - half), (x + 2.4 * half, y - half), (x + 1.2 * half, y + half)]
         sheet.polygon(arrow, theme.muted)
         x, right, small = x + 1.3 * size, min(box.right, rect.right) - size, self._text_size
+        if self.covered and self.covered.grown(size / 2).contains(self.covered.x, y):
+            right = min(right, self.covered.x - size)
         if time_s := self.block_s.get(diagram.block.name):
             share = time_s / max(self.block_s.values())
             cost = (

@@ -51,7 +51,7 @@ def _transfers(owner: ShardedOperator | ShardedEdge) -> list[str]:
     for direction, transfers in (("forward", owner.forward), ("backward", owner.backward)):
         for transfer in transfers:
             cost = f"{format_bytes(transfer.size_bytes)} in {format_time(transfer.time_s)}"
-            cost += f" per {transfer.when.replace('_', '-')}"
+            cost += f" a call, each {transfer.when.replace('_', '-')}"
             name = f"{long_name(transfer.collective)} over {', '.join(transfer.axes)}"
             lines.append(f"{direction}: {name}, {'free' if transfer.collective.is_local else cost}")
     return [f"{line}, {n} times" if n > 1 else line for line, n in Counter(lines).items()]

@@ -25,8 +25,8 @@ from shardwright_app.figures.wording import SMALL, TOP, heading, plan_line
 from shardwright_app.phrases import costliest, job_title
 
 _LEGEND_ROW, _LEGEND_GAP = 14.5, 13.0
-# From this width, one row holds the key.
-_WIDE_PX = 1380
+# From these widths, one row holds the key, and two.
+_WIDE_PX, _NARROW_PX = 1380, 720
 # Between rows: as a rule, where that would cut a layer, and where there is height to spare.
 _GAP, _TIGHT_GAP, _WIDEST_GAP = 28.0, 20.0, 38.0
 _READABLE_ZOOM, _LARGEST_FIRST_ZOOM, _EXPORT_ZOOM = 0.82, 1.45, 1.9
@@ -129,9 +129,10 @@ class GraphView(View):
         rect, selected, block_s = viewport.rect, self.selection, self._traffic.block_s
         if (block := self._block_of(selected)) and block not in self._opened:
             selected = Selection("block", block)
-        painter = Painter(sheet, viewport, theme, selected, self._stressed, self._heat, block_s)
-        painter.scene(self.scene)
-        if minimap := Minimap.of(viewport):
+        minimap = Minimap.of(viewport)
+        marks = selected, self._stressed, self._heat, block_s
+        Painter(sheet, viewport, theme, *marks, minimap.area if minimap else None).scene(self.scene)
+        if minimap:
             minimap.paint(sheet, theme, self.scene, self._heat)
         sheet.cover(viewport.margins(self.size), theme.background)
         if self._exporting:
@@ -259,4 +260,8 @@ class GraphView(View):
                 used = 0.0
             rows[-1].append(entry)
             used += needed
-        return rows if self._exporting else [*rows, []][: 1 if width >= _WIDE_PX else 2]
+        return (
+            rows
+            if self._exporting
+            else [*rows, [], []][: 1 + (width < _WIDE_PX) + (width < _NARROW_PX)]
+        )

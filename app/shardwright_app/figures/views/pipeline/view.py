@@ -301,8 +301,8 @@ class PipelineView(View):
         theme, visible, count = self.theme, self.viewport.visible, int(plot.width)
         base_gib, per_gib = float(lanes.timeline.base_gib[index]), plot.height / most_gib
         bands = {
-            "runtime overhead": (stage.overhead_gib["runtime_overhead"], theme.line),
-            "allocator reserve": (stage.overhead_gib["allocator_reserve"], theme.series[4]),
+            "runtime": (stage.overhead_gib["runtime_overhead"], theme.line),
+            "reserve": (stage.overhead_gib["allocator_reserve"], theme.series[4]),
             "always held": (base_gib, mix(theme.series[1], theme.background, 0.6)),
         }
         top = plot.bottom
@@ -318,7 +318,7 @@ class PipelineView(View):
         sized: Line = ()
         bare: Line = ()
         for name, (size_gib, colour) in bands.items():
-            sized += (TextRun("■ ", colour), TextRun(f"{name} {gib(size_gib)}   ", theme.muted))
+            sized += (TextRun("■ ", colour), TextRun(f"{name} {gib(size_gib)} GiB   ", theme.muted))
             bare += (TextRun("■ ", colour), TextRun(f"{name}   ", theme.muted))
         return sized, bare
 

@@ -20,6 +20,7 @@ _FAULTS = {
     "program.spec": "A spec forces needless traffic",
     "program.replicated": "A large tensor is replicated",
 }
+_BUCKET = "It goes in a bucket with others, and pays only its share of the latency."
 _SAVING = "This counts only the fault itself. Difference gives all that a fix saves."
 
 
@@ -44,7 +45,8 @@ def topic_sections(topic: Topic) -> list[Paragraph]:
         "devices in a group": f"{topic.group_size:,}",
     }
     cause = sentence(f"{topic.phase} pass: {topic.cause}")
-    return [Paragraph("", (cause,)), Paragraph("What it costs", figures=figures)]
+    bucketed = topic.part in ("gradient_sync", "weight_sync", "weight_traffic")
+    return [Paragraph("", (cause, _BUCKET * bucketed)), Paragraph("What it costs", (), figures)]
 
 
 def topic_title(topic: Topic) -> str:

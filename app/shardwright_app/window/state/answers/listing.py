@@ -112,8 +112,8 @@ def _one(subject: Subject, _: Progress) -> Listing:
     repeated_s = sum(entry.exposed_s for entry in found.entries if entry.part == "recompute")
     repeated = f", {format_time(repeated_s)} of that in recompute" if repeated_s else ""
     detail = (
-        f"{format_time(exposed_s)} of it ({exposed_s / step_s:.0%}) waits for "
-        f"{counted(len(found.entries), 'collective')}{repeated}."
+        f"{format_time(exposed_s)} of it ({exposed_s / step_s:.0%}) waits for collectives"
+        f"{repeated}."
     )
     if not found.entries:
         detail = "No device sends anything to another."
@@ -133,8 +133,8 @@ def _both(mine: Subject, solvers: Subject, _: Progress) -> Listing:
     before, after = mine.estimate, solvers.estimate
     headline = f"{format_time(before.step_s)} → {format_time(after.step_s)} a step"
     detail = (
-        f"By the cost model, the solver's sharding is {speed_beside(after, before)}. "
-        "The times below count hidden traffic, and no compute."
+        f"That is the solver's whole sharding, {speed_beside(after, before)}, which the graph and "
+        "this table show; hidden traffic counts here. The buttons take the changes on the left."
     )
     if mine.job.framework.name == "jax":
         detail += "\nXLA may choose otherwise: compile each change, and drop its HLO here."
@@ -164,7 +164,7 @@ def _compiled(
         found = compiled_alone(compiled.path, settings)
     entries, cluster = found.entries, found.cluster
     detail = (
-        f"XLA emitted {len(entries):,}, in which a device receives "
+        f"XLA emitted {counted(len(entries), 'collective')}, in which a device receives "
         f"{format_bytes(step_bytes(entries))} a step. "
         f"Priced on {cluster.devices:,} × {device_title(cluster.device.name)}."
     )

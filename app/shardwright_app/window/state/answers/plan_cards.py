@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from shardwright.cost.estimate import Estimate
 from shardwright.spec.plan import Plan
-from shardwright_app.plan_words import DOT, degrees, plan_settings, plan_title, speed_beside
+from shardwright_app.plan_words import DOT, degrees, plan_settings, speed_beside
 from shardwright_app.window.state.importing import still_missing
 from shardwright_app.window.state.session import Session
 
-_RIVALS, _LINE_CHARACTERS = 2, 27
+_RIVALS = 2
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ def rivals(session: Session) -> list[Rival]:
         plan, shown = each.plan, (chosen.plan, *(rival.estimate.plan for rival in found))
         if plan not in shown and len(found) < _RIVALS:
             marks = (mark for other in ranking.plans for mark in _added(plan, other.plan))
-            short = (mark for mark in marks if len(plan_title(plan) + mark) <= _LINE_CHARACTERS)
-            words = _instead(plan, chosen.plan), next(short, "")
+            mark = next(iter(sorted(marks, key=lambda mark: "chunks" not in mark)), "")
+            words = _instead(plan, chosen.plan), mark
             found.append(Rival(caption, each, speed_beside(each, chosen), each is best, *words))
     return found
 
