@@ -135,7 +135,8 @@ def test_plan_offers_what_fit_found_where_that_is_faster(start, quick, without_g
 
 
 def test_debug_offers_fits_set_up_where_the_jobs_own_runs_out(start, quick, without_grid):
-    user = start("lora-8b", {"model": "qwen3-14b", "training.seq": 8192})
+    job = {"model": "qwen3-14b", "training.seq": 8192, "plan": {"zero": 3, "micro_batch": 1}}
+    user = start("lora-8b", job)
     user.press("Fit")
     point = answered(user)
     user.press("Debug")
@@ -154,3 +155,27 @@ def test_an_offload_is_explained_and_asks_for_the_hosts_memory(start, quick, wit
     assert "QLoRA needs no offload" in words
     user.click(user.fit.host)
     assert user.forms.editors["cluster.host_memory_gib"].hasFocus()
+
+
+def test_debug_shows_the_set_up_of_a_job_that_was_made_in_fit(start, quick, without_grid):
+    user = start()
+    user.press("Fit")
+    for model in ("qwen3-14b", "llama-3.2-1b"):
+        user.press("Fit")
+        user.choose("model", model)
+        point = answered(user)
+        user.press("Debug")
+        user.settle()
+        assert user.session.mine.estimate.tokens_per_s == pytest.approx(point.tokens_per_s)
+        assert not user.debug.remark.isVisible()
+    user.command("Undo")
+    user.settle()
+    assert user.session.job != point.job
+
+
+def test_the_caveats_show_without_a_click(start, quick, without_grid):
+    user = start("lora-8b", {"cluster.device": "rtx-3090"})
+    user.press("Fit")
+    answered(user)
+    user.settle()
+    assert user.fit.fitter.found.notes[0][:40] in user.fit.machine.text()

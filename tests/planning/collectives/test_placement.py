@@ -56,3 +56,12 @@ def test_a_gather_of_a_weights_size_is_put_on_that_weight(modelled):
     gather = emitted(entries[0], source=weight.source, elements=prod(weight.shape))
     (at,) = placed([gather], entries, description).values()
     assert "weight" in at.operator
+
+
+def test_combined_gradients_are_put_on_a_weight(modelled):
+    entries, description = modelled
+    weight = next(op for op in description.operators if op.name.endswith("down_weight"))
+    like = {"kind": "all-reduce", "axes": ("data", "model"), "phase": "backward", "combined": 9}
+    bucket = emitted(entries[0], source=weight.source, elements=8 * prod(weight.shape) + 1, **like)
+    (at,) = placed([bucket], entries, description).values()
+    assert "weight" in at.operator

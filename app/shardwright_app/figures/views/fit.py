@@ -144,7 +144,7 @@ class FitView(Picture[FitResult]):
         sheet.text(plot.centre[0], plot.bottom + 25, title, TEXT, align=0.5, room=plot.width)
         sheet.text(plot.x - _TICKS, plot.y - 9, (TextRun("Micro-batch", muted),), TEXT)
         sheet.text(
-            plot.right, plot.y - 9, (TextRun("tokens/s; stronger is faster", muted),), TEXT, align=1
+            plot.right, plot.y - 9, (TextRun("tokens/s; bolder is faster", muted),), TEXT, align=1
         )
 
     def _paint_fixes(self, sheet: Sheet, fixes: list[str], box: Box) -> None:
@@ -165,7 +165,7 @@ class FitView(Picture[FitResult]):
         label: Line = (TextRun("recommended", self.theme.text),)
         offloads = found.recommended is not None and found.recommended.host_gib > 0
         avoids = "" if offloads else "it avoids offload, and "
-        reason = (TextRun(f": {avoids}of near ties it is the simpler", self.theme.muted),)
+        reason = (TextRun(f": {avoids}a near tie goes to the simpler", self.theme.muted),)
         if x + 17 + width_of((*label, *reason), TEXT) <= self.size[0]:
             label += reason
         shown = found.recommended and found.grid.get(cell_of(found.recommended))

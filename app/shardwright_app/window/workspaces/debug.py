@@ -74,6 +74,7 @@ class DebugWorkspace(Workspace):
         # The document that the user has been asked about, and whether the welcome is to show.
         self._document: JobDocument | None = None
         self._welcomes = False
+        self._fits_plan: object = None
         self.list = CollectiveList(session, self.lister)
         self.switch = QTabBar(expanding=False, drawBase=False)
         self.switch.setAccessibleName("Sharding")
@@ -170,6 +171,7 @@ class DebugWorkspace(Workspace):
 
     def enter(self) -> None:
         self._welcomes &= self.session.document.is_placeholder
+        self._follow_fit()
         self._place_inspector(self._bare.isHidden())
         if not self._split.property("sized"):
             self._split.setProperty("sized", True)
@@ -225,6 +227,16 @@ class DebugWorkspace(Workspace):
         if self._welcomes:
             return [self.welcome]
         return [self.views.front, self.list.diagnoses, self.list.table]
+
+    def _follow_fit(self) -> None:
+        """A job that was made in Fit has no set-up but Fit's, which is the one to debug."""
+        session, pick = self.session, self.session.fit_pick
+        document, job = session.document, session.job
+        is_unplanned = document.now.data.get("plan") in (None, self._fits_plan)
+        is_unsaved = document.modified and document.path is None and not session.has_mesh
+        if pick and job and is_unplanned and is_unsaved and pick.job.framework == job.framework:
+            self._use_pick()
+            self._fits_plan = document.now.data.get("plan")
 
     def _follow_document(self) -> None:
         if (document := self.session.document) is not self._document:

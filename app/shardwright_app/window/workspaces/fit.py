@@ -1,6 +1,7 @@
 """Fit: what can be trained on these GPUs, and the file that trains it."""
 
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 from PySide6.QtCore import Qt, Signal
@@ -16,6 +17,7 @@ from shardwright.spec.custom_graph import GraphModel
 from shardwright_app import fit_phrases
 from shardwright_app.figures.selection import Selection
 from shardwright_app.figures.views.fit import FitView, cell_of
+from shardwright_app.names import in_words
 from shardwright_app.phrases import clipped, counted
 from shardwright_app.plan_words import DOT
 from shardwright_app.window.state import opening
@@ -41,6 +43,7 @@ from shardwright_app.window.workspaces.workspace import Workspace
 _NO_DECODER = (
     "Fit needs a model that a trainer can load. For a program or a graph, Plan says what fits"
 )
+_NOTES_CHARACTERS = 400
 _HOST = "Give the host's memory, and only what fits in it is offered."
 _TO_COME = "Here Fit draws the sequence lengths and micro-batches that fit, for each method."
 
@@ -92,7 +95,7 @@ class FitWorkspace(Workspace):
         self._figures = QWidget()
         column(self._figures, self.headline, self.size_words, self.settings, self.installs, gap=2)
         card = panel("chosen")
-        self.host = button("Have less RAM?", self._ask_for_host, _HOST, look="link")
+        self.host = button("Set your RAM", self._ask_for_host, _HOST, look="link")
         top = row(self.caption, None, self.host, self.plan)
         layout = column(card, top, self._figures, gap=2, margins=(16, 10, 16, 12))
         layout.addStretch(1)
@@ -118,9 +121,7 @@ class FitWorkspace(Workspace):
             stack.addWidget(layer)
         self.machine, self.notes = label(wraps=True, tone="muted"), label(wraps=True, tone="muted")
         self.use_machine = button("Use this machine", self._use_machine)
-        self.note_count = button(
-            "", lambda: self.notes.setVisible(self.notes.isHidden()), look="link"
-        )
+        self.note_count = button("", self._toggle_notes, look="link")
         foot = QWidget()
         strip = row(self.machine, self.use_machine, self.note_count, growing=self.machine)
         column(foot, strip, self.notes, gap=4, margins=(14, 6, 12, 6))
@@ -197,9 +198,14 @@ class FitWorkspace(Workspace):
         self.veil.display(_TO_COME if problem and not found else waiting, None, shade)
 
         section, words = fitter.machine.result or (None, "looking at this machine's GPUs")
+        notes = [in_words(with_labels(note)) for note in found.notes] if found else []
         brief = "No GPU was found in this machine."
         if session.document.is_placeholder:
             brief += " Choose the cards on the left."
+        elif notes and self.notes.isHidden():  # Once the cards are chosen, these matter more.
+            ends = accumulate(map(len, notes))
+            some = [note for note, end in zip(notes, ends, strict=True) if end <= _NOTES_CHARACTERS]
+            brief = " ".join(some or notes[:1])
         self.machine.setText(brief if "no GPU" in words else sentence(words))
         self.machine.setToolTip(common.tooltip(sentence(words)))
         self.use_machine.setVisible(
@@ -208,8 +214,7 @@ class FitWorkspace(Workspace):
         self.host.setVisible(
             bool(point and point.host_gib and not point.job.cluster.host_memory_gib)
         )
-        notes = found.notes if found else ()
-        self.notes.setText("\n".join(map(with_labels, notes)))
+        self.notes.setText("\n".join(notes))
         self.note_count.setText(counted(len(notes), "note"))
         self.note_count.setVisible(bool(notes))
 
@@ -287,6 +292,10 @@ class FitWorkspace(Workspace):
             self.session.apply(fix.changes)
         self.fitter.method = method
         self.session.select(None)
+
+    def _toggle_notes(self) -> None:
+        self.notes.setVisible(self.notes.isHidden())
+        self.outdated.emit()
 
     def _ask_for_host(self) -> None:
         self.remedy_requested.emit(WayOut(self.host.text(), "field", "cluster.host_memory_gib"))

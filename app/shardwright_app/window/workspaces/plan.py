@@ -123,7 +123,8 @@ class PlanWorkspace(Workspace):
     def display(self) -> None:
         session, views = self.session, self.views
         self.answer.display()
-        views.offer([name for name in (*MAIN_VIEWS, views.name) if self.applies(name)])
+        beside = ["why"] * (views.name == "compare")  # Its buttons lead there.
+        views.offer([name for name in (*MAIN_VIEWS, views.name, *beside) if self.applies(name)])
         self.notes.display(session)
         count = f" ({self.notes.count})" if self.notes.count else ""
         views.tabs.setTabText(views.names.index("notes"), f"Notes{count}")

@@ -141,6 +141,8 @@ class _ProgramEdits:
         else:
             verb = "constrain" if self._jax else "redistribute"
             text = f"{verb} the result of {located(operator)} to {after}"
+            if before == after:
+                text = f"keep the change from spreading: {text}, as it is now"
             if len(origin.axes) > 3:  # Whose order is easily mistaken.
                 text += (
                     f", its axes being ({', '.join('·'.join(dims) or '1' for dims in origin.axes)})"

@@ -46,11 +46,12 @@ def placed(
 
 
 def _moves(entry: ListedCollective, weight: ShardedOperator) -> bool:
-    """Whether its result has the size of the weight's shards, gathered, or of one's gradient."""
+    """Whether its result has the size of the weight's shards, gathered, or holds one's gradient."""
     shard = prod(weight.local_shape)
     if entry.kind == "all-gather":
         return entry.elements == shard * entry.group_size <= prod(weight.shape)
-    return entry.phase == "backward" and entry.elements == shard
+    has_it = entry.elements == shard or (entry.combined > 1 and entry.elements > shard)
+    return entry.phase == "backward" and has_it
 
 
 def _likeness(entry: ListedCollective) -> tuple[object, ...]:

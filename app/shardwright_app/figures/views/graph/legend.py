@@ -1,5 +1,6 @@
 """The key to the signs that a graph uses."""
 
+from shardwright.model.graph import Kind
 from shardwright.planning.ilp.description import Description
 from shardwright_app.figures.toolkit.text import Line, TextRun
 from shardwright_app.figures.toolkit.theme import Theme
@@ -28,9 +29,10 @@ def legend_entries(
         )
     drawn, operators = [e for some in traffic.at.values() for e in some], description.operators
     phases = {entry.phase for entry in drawn}
-    # A label of one kind has room for its name.
+    # A label of one kind has room for its name, unless it lies beside a weight.
     mixed = (own for some in traffic.at.values() if len(own := {e.kind for e in some}) > 1)
-    kinds = set[str]().union(*mixed)
+    weights = {operator.name for operator in operators if operator.kind is Kind.PARAMETER}
+    kinds = {entry.kind for entry in drawn if entry.operator in weights}.union(*mixed)
     # Each sign, its meaning, and whether the picture has it.
     signs = [
         (cards.DEPARTURE, "changed", any(op.differs and op.kind.computes for op in operators)),
