@@ -146,8 +146,13 @@ def test_compiled_hlo_is_listed_alone_or_beside_its_program(user, shared_data, t
     user.settle()
     assert f"line_{expected[0].source.rpartition(':')[2]}()" in user.inspector.text.toPlainText()
 
-    user.drop(folder / "fsdp_good.step.hlo.gz")
+    user.drop(folder / "fsdp_moves_activations.step.hlo.gz")  # It shares a helper's line.
     assert "does not match qkv_bad_reshape" in listed.detail.text()
+    assert not user.debug.switch.isTabVisible(SOLVERS)
+
+    user.drop(folder / "fsdp_moves_activations.forward.mlir.gz")
+    user.drop(folder / "fsdp_moves_activations.step.hlo.gz")
+    assert "3 × 1.75 GiB" in " ".join(texts(user.debug.views.canvas.view))
 
 
 def test_a_pytorch_program_gets_devices_enough_to_have_collectives(user):

@@ -157,16 +157,17 @@ def test_an_offload_is_explained_and_asks_for_the_hosts_memory(start, quick, wit
     assert user.forms.editors["cluster.host_memory_gib"].hasFocus()
 
 
-def test_debug_shows_the_set_up_of_a_job_that_was_made_in_fit(start, quick, without_grid):
+def test_plan_and_debug_show_the_set_up_of_a_job_that_was_made_in_fit(start, quick, without_grid):
     user = start()
     user.press("Fit")
-    for model in ("qwen3-14b", "llama-3.2-1b"):
+    for model, workspace in (("llama-3.2-1b", "Plan"), ("qwen3-14b", "Debug")):
         user.press("Fit")
         user.choose("model", model)
         point = answered(user)
-        user.press("Debug")
+        user.press(workspace)
         user.settle()
         assert user.session.mine.estimate.tokens_per_s == pytest.approx(point.tokens_per_s)
+        assert user.status.effect.text() == "The job now has Fit's set-up"
         assert not user.debug.remark.isVisible()
     user.command("Undo")
     user.settle()

@@ -79,6 +79,7 @@ class Panels:
         if (wanted := self.workspace(kind)) is not self.front:
             left, self.front = self.front, wanted
             left.leave()
+            self._session.follow_fit()
             self._enter()
             self._session.select(None)
         return wanted

@@ -144,7 +144,7 @@ class FitView(Picture[FitResult]):
         sheet.text(plot.centre[0], plot.bottom + 25, title, TEXT, align=0.5, room=plot.width)
         sheet.text(plot.x - _TICKS, plot.y - 9, (TextRun("Micro-batch", muted),), TEXT)
         sheet.text(
-            plot.right, plot.y - 9, (TextRun("tokens/s; bolder is faster", muted),), TEXT, align=1
+            plot.right, plot.y - 9, (TextRun("tokens/s; fainter is slower", muted),), TEXT, align=1
         )
 
     def _paint_fixes(self, sheet: Sheet, fixes: list[str], box: Box) -> None:

@@ -52,7 +52,7 @@ class CompiledFile:
     path: Path
     devices: int
     # The lines of its collectives, as `file:line`.
-    sources: frozenset[str]
+    sources: tuple[str, ...]
 
 
 def contents(
@@ -63,7 +63,7 @@ def contents(
     if is_compiled(source):
         path = Path(source).expanduser().absolute()
         compiled = read_compiled(path, 1)
-        sources = frozenset(str(each.source) for each in compiled.collectives if each.source)
+        sources = tuple(str(each.source) for each in compiled.collectives if each.source)
         return CompiledFile(path, compiled.devices, sources)
     if is_program(source):  # It brings its own batch and mesh, and keeps only the job's device.
         document = _program(Path(source).expanduser().absolute(), cluster)

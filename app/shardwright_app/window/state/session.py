@@ -82,6 +82,7 @@ class Session:
         self.noticed: Event[[Notice | None]] = Event()
 
         self._before_edit: Subject | None = None
+        self._fits_plan: object = None
         self._other: Subject | None = None
         self._ranked_job: Job | None = None
         self._ranked_fully = False
@@ -200,6 +201,18 @@ class Session:
     def use_change(self, change: Change) -> None:
         """One of `improve`'s. The plan becomes the user's own."""
         self._change(edits.with_change(self.document.now.data, change), picked=False)
+
+    def follow_fit(self) -> None:
+        """A job that was made in Fit has no set-up but Fit's, which the others then show too."""
+        document, job, pick = self.document, self.job, self.fit_pick
+        is_unplanned = document.now.data.get("plan") in (None, self._fits_plan)
+        is_unsaved = document.modified and document.path is None and not self.has_mesh
+        if pick and job and is_unplanned and is_unsaved and pick.job.framework == job.framework:
+            before = document.now
+            self.apply(edits.keys_of(pick))
+            self._fits_plan = document.now.data.get("plan")
+            if document.now is not before:  # The plan that it replaces was never on show.
+                self._before_edit, self.effect = None, "The job now has Fit's set-up"
 
     def pin(self, pins: Mapping[str, str | None]) -> None:
         """By operator; None unpins. A pin names a plan's axes, so it fixes the plan on show."""

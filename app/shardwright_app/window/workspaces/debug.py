@@ -74,7 +74,6 @@ class DebugWorkspace(Workspace):
         # The document that the user has been asked about, and whether the welcome is to show.
         self._document: JobDocument | None = None
         self._welcomes = False
-        self._fits_plan: object = None
         self.list = CollectiveList(session, self.lister)
         self.switch = QTabBar(expanding=False, drawBase=False)
         self.switch.setAccessibleName("Sharding")
@@ -171,7 +170,6 @@ class DebugWorkspace(Workspace):
 
     def enter(self) -> None:
         self._welcomes &= self.session.document.is_placeholder
-        self._follow_fit()
         self._place_inspector(self._bare.isHidden())
         if not self._split.property("sized"):
             self._split.setProperty("sized", True)
@@ -228,16 +226,6 @@ class DebugWorkspace(Workspace):
             return [self.welcome]
         return [self.views.front, self.list.diagnoses, self.list.table]
 
-    def _follow_fit(self) -> None:
-        """A job that was made in Fit has no set-up but Fit's, which is the one to debug."""
-        session, pick = self.session, self.session.fit_pick
-        document, job = session.document, session.job
-        is_unplanned = document.now.data.get("plan") in (None, self._fits_plan)
-        is_unsaved = document.modified and document.path is None and not session.has_mesh
-        if pick and job and is_unplanned and is_unsaved and pick.job.framework == job.framework:
-            self._use_pick()
-            self._fits_plan = document.now.data.get("plan")
-
     def _follow_document(self) -> None:
         if (document := self.session.document) is not self._document:
             self._document, self._welcomes = document, document.is_placeholder
@@ -245,7 +233,7 @@ class DebugWorkspace(Workspace):
 
     def _show_heading(self) -> None:
         session, lister, switch = self.session, self.lister, self.switch
-        solves = session.offers_solver and (lister.has_graph or not session.document.is_placeholder)
+        solves = session.offers_solver and lister.has_graph
         shown = (True, solves, solves, lister.compiled is not None)
         switch.blockSignals(True)
         show_tabs(switch, shown)
@@ -263,6 +251,8 @@ class DebugWorkspace(Workspace):
         chosen = job is None or bool(written or job.mesh or job.sharding.pins)
         is_program = job is not None and isinstance(job.model, ProgramModel)
         switch.setTabText(0, "Mine (default)" if is_program and not chosen else "Mine")
+        if job and not lister.has_graph:
+            switch.setTabText(0, plain(f"Back to {clipped(job.model.name, _LONGEST_NAME)}"))
         switch.setTabText(1, f"Solver's{gain}")
         title = "The job"
         if lister.compiled and session.job and not lister.has_graph:

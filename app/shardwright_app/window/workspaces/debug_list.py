@@ -98,11 +98,10 @@ class CollectiveList(QWidget):
         found = self._listing or Listing("No listing" if stuck else "Working…", "")
         self.headline.setText(found.headline)
         lines = [task.error] if task.error else [*found.detail.splitlines(), *found.notes[:1]]
-        if not lister.has_graph and session.job and isinstance(session.job.model, ProgramModel):
-            name = session.job.model.name
-            lines.append(
-                f"It does not match {name}, so it stands alone. The other tabs are of {name}."
-            )
+        if not lister.has_graph:
+            model = session.job and session.job.model
+            other = f"It does not match {model.name}. " if isinstance(model, ProgramModel) else ""
+            lines.append(f"{other}For a graph and advice, open its own StableHLO first.")
         self.detail.setText("\n".join(map(printable, lines)))
         self.detail.setToolTip(tooltip("\n".join(found.notes)))
         self._mesh_row.setVisible(not lister.has_graph)

@@ -9,7 +9,7 @@ from shardwright.cost.estimate import Estimate
 from shardwright.formats.exporters.export import own_target
 from shardwright.spec.custom_graph import ProgramModel
 from shardwright_app.figures.toolkit.text import TextRun
-from shardwright_app.fit_phrases import METHOD_NAMES, to_install
+from shardwright_app.fit_phrases import METHOD_NAMES, point_settings
 from shardwright_app.phrases import clipped, host_memory
 from shardwright_app.plan_words import pace, plan_settings, rates, speed_beside
 from shardwright_app.window.look.appearance import theme
@@ -209,7 +209,7 @@ class PlanAnswer(QFrame):
             return []
         title = f"Fit's set-up: {METHOD_NAMES[pick.method]}"
         rate = f"{format_count(pick.tokens_per_s)} tokens/s"
-        return [Offer(title, rate, keys_of(pick), f"Needs {to_install(pick) or 'nothing more'}.")]
+        return [Offer(title, rate, keys_of(pick), f"With {point_settings(pick)}.")]
 
     def _remark(self, estimate: Estimate | None) -> str:
         task = self.finder.task

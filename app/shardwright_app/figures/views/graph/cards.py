@@ -215,6 +215,8 @@ class CardFactory:
 
 def _received(passes: Sequence[Sequence[ListedCollective]]) -> str:
     """In a whole step, like the time beside it: as in "64 × 60 MiB"."""
-    calls = sum(max(entry.times for entry in some) for some in passes)
+    # An operator's weights go together, but each of XLA's instructions is a call of its own.
+    count = sum if passes[0][0].instruction else max
+    calls = sum(count([entry.times for entry in some]) for some in passes)
     size = format_bytes(sum(map(step_bytes, passes)) / (calls or 1))
     return size if calls == 1 else f"{calls:,.0f} × {size}"

@@ -67,7 +67,9 @@ class Lister:
             return True
         if not (mine and mine.job.mesh and mine.job.cluster.devices == compiled.devices):
             return False
-        return any(op.source in compiled.sources for op in mine.sharded.description.operators)
+        # Two programs may share a helper's line, so it takes most of them.
+        lines = {op.source for op in mine.sharded.description.operators}
+        return 2 * sum(source in lines for source in compiled.sources) > len(compiled.sources)
 
     def open(self, compiled: CompiledFile) -> None:
         self.compiled, self.compiled_mesh = compiled, f"devices={compiled.devices}"
