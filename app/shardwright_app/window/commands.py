@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from PySide6.QtWidgets import QInputDialog
 
@@ -15,9 +15,11 @@ from shardwright_app.window.state.answers import explanations
 from shardwright_app.window.state.notices import Notice
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.state.user_presets import Savable, save_preset
-from shardwright_app.window.tools.exporter import Exporter
-from shardwright_app.window.tools.solver import ProblemTool
 from shardwright_app.window.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from shardwright_app.window.tools.exporter import Exporter
+    from shardwright_app.window.tools.solver import ProblemTool
 
 SomeTool = TypeVar("SomeTool", bound=Tool)
 
@@ -30,13 +32,29 @@ class Commands:
         self._verifying.changed.connect(self._verified)
         self._verdict: Notice | None = None
         session.changed.connect(self._withdraw)
-        files.problem_requested.connect(lambda path: self.open_tool(ProblemTool).open_file(path))
+        files.problem_requested.connect(lambda path: self.open_solver().open_file(path))
 
     def open_tool(self, kind: type[SomeTool]) -> SomeTool:
         if kind not in self.tools:
             self.tools[kind] = kind(self._frame, self._session, self._files)
         self.tools[kind].present()
         return cast(SomeTool, self.tools[kind])
+
+    # These three are loaded on first use, since the first answer would wait for them.
+    def open_solver(self) -> "ProblemTool":
+        from shardwright_app.window.tools.solver import ProblemTool
+
+        return self.open_tool(ProblemTool)
+
+    def open_runs(self) -> None:
+        from shardwright_app.window.tools.runs import Runs
+
+        self.open_tool(Runs)
+
+    def _open_exporter(self) -> "Exporter":
+        from shardwright_app.window.tools.exporter import Exporter
+
+        return self.open_tool(Exporter)
 
     def save_figure(self) -> None:
         """The inspector's if it has the focus, and else the one in front."""
@@ -50,7 +68,7 @@ class Commands:
     def export(self) -> None:
         """What the workspace in front shows."""
         point = self._panels.front.pick
-        exporter = self.open_tool(Exporter)
+        exporter = self._open_exporter()
         if point and point.trainers:
             exporter.choose(point.trainers[0], point.job)
         else:

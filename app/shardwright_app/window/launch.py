@@ -33,12 +33,13 @@ def open_window(source: str | None, overrides: Mapping[str, Any]) -> int:
         document = first_document(source, overrides)
 
     from shardwright_app.window.frame import Frame, application
+    from shardwright_app.window.responsiveness import import_plainly, keep_responsive
 
     app, frame = application(), Frame()
     frame.paint_now()
     gc.disable()  # Imports make no garbage to speak of; `keep_responsive` takes over after them.
+    import_plainly()
 
-    from shardwright_app.window.responsiveness import keep_responsive
     from shardwright_app.window.snapshot import save_first_result
     from shardwright_app.window.state.opening import first_document
     from shardwright_app.window.workbench import Workbench

@@ -20,8 +20,6 @@ from shardwright_app.window.tools.graph_editor import GraphEditor
 from shardwright_app.window.tools.importer import Importer
 from shardwright_app.window.tools.manual import Manual
 from shardwright_app.window.tools.resharder import Resharder
-from shardwright_app.window.tools.runs import Runs
-from shardwright_app.window.tools.solver import ProblemTool
 from shardwright_app.window.widgets.tables import as_text
 from shardwright_app.window.workspaces.debug import DebugWorkspace
 from shardwright_app.window.workspaces.plan import MAIN_VIEWS
@@ -111,7 +109,7 @@ class Menus:
         examples = menu.addMenu("&Examples")
         for name, title in opening.examples().items():
             add(examples, title, partial(files.open_example, name))
-        add(examples, "A problem file", lambda: commands.open_tool(ProblemTool).open_example())
+        add(examples, "A problem file", lambda: commands.open_solver().open_example())
         menu.addSeparator()
         add(menu, "&Save", files.save, "Ctrl+S")
         add(menu, "Save &as…", files.save_as, "Ctrl+Shift+S")
@@ -176,8 +174,8 @@ class Menus:
         commands, add = self._commands, self._add
         add(menu, "&Reshard…", partial(commands.open_tool, Resharder), "Ctrl+R")
         add(menu, "Edit a &graph…", partial(commands.open_tool, GraphEditor), "Ctrl+G")
-        add(menu, "R&uns and calibration…", partial(commands.open_tool, Runs))
-        add(menu, "Solve a &problem…", partial(commands.open_tool, ProblemTool))
+        add(menu, "R&uns and calibration…", commands.open_runs)
+        add(menu, "Solve a &problem…", commands.open_solver)
         menu.addSeparator()
         solves = self._session.solve_for_any_framework
         self._toggle(menu, "Offer the &solver's sharding in any framework", solves)

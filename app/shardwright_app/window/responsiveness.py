@@ -1,5 +1,6 @@
 """Settings of the interpreter that keep the event loop turning while the engine works."""
 
+import builtins
 import gc
 import sys
 
@@ -13,7 +14,13 @@ _MIDDLE_PER_FULL = 30
 _MIDDLE_AT_MOST = 600
 
 
+def import_plainly() -> None:
+    """PySide reads each imported module's source, for a feature that is not used here."""
+    builtins.__import__ = getattr(builtins, "__orig_import__", builtins.__import__)
+
+
 def keep_responsive(owner: QObject) -> None:
+    import_plainly()
     # Each call into Qt gives up the interpreter, and by default waits 5 ms to get it back.
     sys.setswitchinterval(0.0002)
     # Left to itself, the collector would stop every thread to walk all that was ever imported,

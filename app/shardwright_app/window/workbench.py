@@ -1,6 +1,8 @@
 """The main window: builds its parts, and makes every connection between them and the session."""
 
 from collections.abc import Callable
+from importlib import import_module
+from threading import Thread
 from typing import Any
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal, Slot
@@ -21,7 +23,7 @@ from shardwright_app.window.workspaces.fit import FitWorkspace
 from shardwright_app.window.workspaces.plan import PlanWorkspace
 from shardwright_app.window.workspaces.workspace import Workspace
 
-_BUILD_DEBUG_AFTER_MS = 2500
+_BUILD_DEBUG_AFTER_MS, _LOAD_SOLVER_AFTER_MS = 2500, 1500
 
 
 class _Mailbox(QObject):
@@ -57,6 +59,9 @@ class Workbench:
         session.open(document)
         # Building it and drawing its graph together would be too long for one frame.
         QTimer.singleShot(_BUILD_DEBUG_AFTER_MS, frame, lambda: self.panels.debug)
+        # An import cannot be cancelled, so the first solve should not be the one to make it.
+        self._loading = Thread(target=import_module, args=["ortools.sat.python.cp_model"])
+        QTimer.singleShot(_LOAD_SOLVER_AFTER_MS, frame, self._loading.start)
 
     def _connect(self) -> None:
         session, frame, panels = self.session, self.frame, self.panels
@@ -159,5 +164,7 @@ class Workbench:
             tool.close()
         self.session.close()
         self.recovery.close()
+        if self._loading.is_alive():
+            self._loading.join()
         if self._draft:  # Not answered, so it is offered again.
             self._draft.lock.unlock()

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from shardwright.formats.importers.draft import Imported
 from shardwright.formats.importers.launch_file import import_launch
-from shardwright.formats.onto.formats import format_of
 from shardwright.spec.overrides import value_at
 from shardwright_app.window.state.document import JobDocument, Revision
 
@@ -36,8 +35,11 @@ def imported(path: Path, words: Sequence[str] = ()) -> JobDocument:
 
 def own_file(document: JobDocument) -> Path | None:
     """The file that the job was imported from, if a plan can be written onto it."""
-    found = document.imported
-    return document.script if found and format_of(found) else None
+    if (found := document.imported) is None:
+        return None
+    from shardwright.formats.onto.formats import format_of  # The first answer need not wait.
+
+    return document.script if format_of(found) else None
 
 
 def cells(found: Imported) -> tuple[tuple[str, str], ...]:

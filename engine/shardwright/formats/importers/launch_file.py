@@ -9,7 +9,6 @@ from shardwright.core.errors import InputError
 from shardwright.core.limits import MAX_LOG_BYTES
 from shardwright.formats.importers.draft import Imported
 from shardwright.formats.importers.kinds import kind_of
-from shardwright.formats.importers.reading import import_text
 
 
 def import_launch(
@@ -23,6 +22,8 @@ def import_launch(
     What the file leaves out is listed in `missing`; a file that cannot be read raises InputError.
     """
     path = Path(path).expanduser()
+    from shardwright.formats.importers.reading import import_text  # Every dialect is slow to load.
+
     return import_text(read_text(path, MAX_LOG_BYTES), path, overrides or {}, env or {}, args)
 
 
