@@ -142,6 +142,7 @@ def why_recommended(ranking: Ranking) -> str:
 def reason_words(reason: Reason, chosen: Estimate) -> tuple[str, str]:
     """As in "Without PP: 12% slower", and the plan and cause behind that."""
     lead, other = f"{'Without' if reason.is_used else 'With'} {key_words(reason.key)}", reason.other
+    lead += " 2 or 3" * (reason.key == "zero")
     if other is None:
         return f"{lead}: no plan is valid", ""
     if other.verdict == "fails":

@@ -52,5 +52,5 @@ def test_a_program_with_our_edits_has_the_step_that_was_promised(tmp_path):
     found = json.loads(run_driver("edited_driver.py", tmp_path))
     assert all(found.values())
     errors = [abs(got_s / promised_s - 1) for each in found.values() for promised_s, got_s in each]
-    assert max(errors) < 0.06
-    assert sum(error < 1e-3 for error in errors) >= 0.9 * len(errors)
+    assert max(errors) < 0.03
+    assert sum(error > 1e-3 for error in errors) <= 3 < len(errors)

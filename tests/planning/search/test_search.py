@@ -141,7 +141,7 @@ def test_the_roomier_plan_is_the_lightest_that_is_nearly_as_fast():
 def test_each_reason_is_the_best_plan_that_does_the_opposite():
     job = job_of(SMALL | {"search.cp": 1, "search.vpp": 1})
     every = search(job, 100_000, every=True)
-    found = reasons(job, every.best, Progress())
+    found = reasons(job, every.best, Progress())[:2]
     assert [reason.key for reason in found] == ["tp", "pp"]
     for reason in found:
         opposite = [e for e in every.plans if (getattr(e.plan, reason.key) > 1) != reason.is_used]
@@ -149,6 +149,13 @@ def test_each_reason_is_the_best_plan_that_does_the_opposite():
         assert least_s <= reason.other.step_s <= 1.0101 * least_s
         grown_s = reason.other.time_s[reason.part] - every.best.time_s.get(reason.part, 0)
         assert reason.added_s == pytest.approx(grown_s)
+
+
+def test_a_plan_that_shards_its_weights_says_what_happens_without():
+    job = job_of(SMALL | {"search.zero": 3, "search.recompute": "none"})
+    last = reasons(job, search(job, 1).best, Progress())[-1]
+    assert last.key == "zero"
+    assert last.other.plan.zero <= 1
 
 
 def test_a_plan_that_recomputes_says_what_happens_without():

@@ -67,7 +67,7 @@ class MethodCard(ChoiceCard):
         if point:
             host = fit_phrases.host_need(point) if point.host_gib else "no offload"
             size = f"micro-batch {point.micro_batch}", f"{point.device_gib:.1f} GiB a device"
-            detail = listed([*size, host])
+            detail = listed([*size, host, *["alters the numerics"] * point.alters_numerics])
         self.detail.setText(detail)
         common.restyle(self.verdict, "tone", "done" if point else "error")
         common.restyle(self.detail, "tone", "accent" if self.fix else "muted")

@@ -7,6 +7,7 @@ reshards beside a changed operator, the operators on both sides need one, change
 from collections.abc import Collection, Iterator
 
 from shardwright.model.graph import Graph, Kind, Operator
+from shardwright.planning.collectives.runs import readers
 from shardwright.sharding.strategies import Sharding, input_port, output_port
 
 _PASSING = (Kind.FAN_OUT, Kind.STREAM)
@@ -25,6 +26,25 @@ def borders(graph: Graph, new: Sharding, changed: Collection[str]) -> set[str]:
                 if differs and any(op.name in changed for op in (user, *ends)):
                     found |= {op.name for op in (maker, user) if op.kind.computes}
     return found
+
+
+def can_be_stated(graph: Graph, old: Sharding, new: Sharding) -> bool:
+    """Not a partial sum that is scattered along an axis on which its weight is not stored.
+
+    The constraint on its result would win that axis, and the matmul would be split otherwise.
+    """
+    for matmul in graph.order:
+        names = matmul.name, *(x.producer for x in matmul.inputs)
+        if matmul.kind is not Kind.CONTRACTION or all(old[name] == new[name] for name in names):
+            continue
+        weights = [graph[name] for name in names[1:] if graph[name].kind is Kind.PARAMETER]
+        summed = output_port(matmul, new[matmul.name]).value.partial
+        for edge in readers(graph, matmul.name) if weights and summed else ():
+            wanted = input_port(graph[edge.target], edge.input, new[edge.target]).value
+            stored = output_port(weights[0], new[weights[0].name]).value
+            if summed.intersection(wanted.split_axes).difference(stored.split_axes):
+                return False
+    return True
 
 
 def _makers(

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from shardwright.core.progress import Progress
 from shardwright.cost.estimate import Estimate
 from shardwright.model.graph import Kind
+from shardwright.planning.collectives.borders import can_be_stated
 from shardwright.planning.collectives.edits import Edit, edits_between
 from shardwright.planning.collectives.runs import display_name
 from shardwright.planning.ilp.shard import Sharded
@@ -50,8 +52,10 @@ class Difference:
 
 def difference_of(job: Job, solved: Sharded, progress: Progress | None = None) -> Difference:
     context = ShardingContext.of(job, solved.estimate.plan)
+    is_jax = isinstance(job.model, ProgramModel) and job.model.program.trace.framework == "jax"
+    allows = partial(can_be_stated, context.graph) if is_jax else None
     walk = ShardingWalk(
-        context, solved.sharding, solved.estimate, solved.limit_gib, progress or Progress()
+        context, solved.sharding, solved.estimate, solved.limit_gib, progress or Progress(), allows
     )
     writer, points = _ChangeWriter(context), walk.points()
     before = here = walk.start

@@ -52,7 +52,10 @@ class ShardingWalk:
         priced: Estimate,
         limit_gib: float,
         progress: Progress,
+        allows: Callable[[Sharding, Sharding], bool] | None = None,
     ) -> None:
+        """`allows` says whether a step from one sharding to another may be taken."""
+        self._allows = allows
         self._job, self._context, self._progress = context.job, context, progress
         self._goal, self._priced, self._limit_gib = goal, priced, limit_gib
         self._graph, self._leaders = context.graph, leaders(context)
@@ -82,6 +85,8 @@ class ShardingWalk:
         for move in moves if whole_s > 0 else ():
             self._progress.report("Comparing shardings")
             there = self._moved(here, move)
+            if self._allows and not self._allows(here.sharding, there.sharding):
+                continue
             if (gain_s := self._cost_s(here.estimate) - self._cost_s(there.estimate)) > least_s:
                 gains.append((gain_s, there))
         best_s = max((gain_s for gain_s, _ in gains), default=0.0)

@@ -18,7 +18,7 @@ _USUAL = ("tp", "pp")
 
 @dataclass(frozen=True)
 class Reason:
-    # A degree, or `recompute`.
+    # A degree, `zero` for its stages 2 and 3, or `recompute`.
     key: str
     # Whether the chosen plan uses it. The other plan does the opposite.
     is_used: bool
@@ -40,6 +40,8 @@ def reasons(job: Job, chosen: Estimate, progress: Progress) -> tuple[Reason, ...
         for key in _DEGREES
         if getattr(plan, key) > 1 or key in _USUAL
     }
+    if plan.zero > 1:
+        opposites["zero"] = True, {"max": 1}
     if plan.recompute != "none":
         opposites["recompute"] = True, "none"
     for key, (is_used, bound) in opposites.items():
