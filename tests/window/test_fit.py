@@ -114,7 +114,7 @@ def test_the_answer_says_that_it_leaves_the_jobs_framework(start, quick, without
     answered(user)
     assert "Not the job's framework" in user.fit.installs.text()
     host_gib = user.fit.fitter.found.methods["full"].fastest.host_gib
-    ram_gib = int(user.fit.methods["full"].detail.text().split()[-4])
+    ram_gib = int(user.fit.methods["full"].detail.text().partition("needs")[2].split()[0])
     assert host_gib < ram_gib
     user.type("cluster.host_memory_gib", str(ram_gib))
     answered(user)
