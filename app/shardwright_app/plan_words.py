@@ -1,6 +1,6 @@
 """A plan and its estimate in words that need no manual."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
 from shardwright.core.units import format_count, format_time
 from shardwright.cost.estimate import Estimate
@@ -80,14 +80,17 @@ def key_words(key: str) -> str:
     return key.upper() if key in _DEGREES else _KEYS.get(key, spaced(key))
 
 
+def layer_range(layers: Sequence[int]) -> str:
+    return " to ".join(map(str, sorted({min(layers), max(layers)})))
+
+
 def change_words(change: Change) -> str:
     """As in "TP 4 → 8, sequence parallel on"."""
     words = []
     for part in change.text.split(", "):
         key, _, rest = part.partition(" ")
         if key == "stage_layers":
-            layers = change.estimate.plan.stage_layers
-            spread = " to ".join(map(str, sorted({min(layers), max(layers)})))
+            spread = layer_range(change.estimate.plan.stage_layers)
             words.append(f"layers moved between stages ({spread} in each chunk)")
         else:
             words.append(f"{key_words(key)} {rest}")

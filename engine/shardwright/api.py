@@ -35,7 +35,7 @@ from shardwright.planning.improve import improve as improving
 from shardwright.planning.improve import suggestions
 from shardwright.planning.search import sizing
 from shardwright.planning.search.cluster_size import smallest_cluster
-from shardwright.planning.search.search import search
+from shardwright.planning.search.search import search, with_headroom
 from shardwright.planning.select import InvalidPlanError, NothingFitsError, checked_plan, valid_plan
 from shardwright.solver import run
 from shardwright.spec.job import Job
@@ -91,7 +91,7 @@ def plan(job: Source, set: Settings = None, *, top: int = 10, all: bool = False)
     """
     with _errors():
         resolved = _job(job, set)
-        ranking = search(resolved, _positive("top", top), every=all)
+        ranking = with_headroom(search(resolved, _positive("top", top), every=all), Progress())
         suggested = suggestions.for_ranking(resolved, ranking, Progress())
         smallest = smallest_cluster(resolved) if ranking.closest_miss else None
         return _plain(results.ranking_json(ranking, smallest, suggested))

@@ -20,7 +20,7 @@ from PySide6.QtWidgets import QApplication
 
 from shardwright_app.figures.selection import Selection
 from shardwright_app.window.frame import Frame, application
-from shardwright_app.window.responsiveness import keep_responsive
+from shardwright_app.window.responsiveness import import_plainly, keep_responsive
 from shardwright_app.window.state.opening import first_document
 from shardwright_app.window.state.tasks.analysis import FIRST_PLANS
 from shardwright_app.window.workbench import Workbench
@@ -223,6 +223,7 @@ def main():
         frame.resize(1680, 1000)
         frame.paint_now()
         bench = Workbench(frame, first_document(None, {}))
+        import_plainly()
         keep_responsive(frame)
         QApplication.processEvents()
         working(bench)

@@ -71,3 +71,18 @@ def test_a_script_says_that_an_older_megatron_refuses_it(capsys, recompute):
     text = printed(capsys, "export", "qwen3-235b", "--to", "megatron", "--force", *flags)
     assert "--overlap-moe-expert-parallel-comm" in text
     assert ("0.20 refuses" in text) == (recompute == "full")
+
+
+@pytest.mark.parametrize("zero", [1, 2])
+def test_a_megatron_script_says_when_zero_changes_its_checkpoints(capsys, zero):
+    plan = f"plan={{tp: 4, sp: true, zero: {zero}}}"
+    text = printed(capsys, "export", "llama-70b", "--to", "megatron", "--force", "--set", plan)
+    assert ("is Megatron-FSDP" in text) == ("--ckpt-format fsdp_dtensor" in text) == (zero == 2)
+
+
+def test_the_json_of_plan_has_the_reasons_and_the_roomier_plan(capsys):
+    found = json.loads(printed(capsys, "plan", "llama-70b", "--top", "1", "--why", "--json"))
+    best, why = found["plans"][0], {each["key"]: each for each in found["why"]}
+    assert best["plan"]["tp"] > 1 and why["tp"]["used"]
+    assert why["tp"]["opposite"]["plan"]["tp"] == 1
+    assert found["roomier"]["device_gib"] <= 0.9 * best["device_gib"]

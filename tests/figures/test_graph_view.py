@@ -17,7 +17,7 @@ from shardwright_app.figures.toolkit.theme import LIGHT
 from shardwright_app.figures.views.graph import blocks
 from shardwright_app.figures.views.graph.cards import PIN, CardFactory, common_splits
 from shardwright_app.figures.views.graph.minimap import Minimap
-from shardwright_app.figures.views.graph.traffic import PlacedTraffic, entry_selection
+from shardwright_app.figures.views.graph.traffic import PlacedTraffic, entry_selection, places_of
 
 UP = Selection("operator", "decoder.up")
 
@@ -223,8 +223,9 @@ def test_a_split_that_a_change_adds_is_on_its_node_and_not_in_the_key():
     first = next(o for o in description.operators if o.kind.computes and "batch/dp" in o.output)
     changed = replace(first, differs=True, recipe_output=first.output.replace("batch/dp", "batch"))
     operators = tuple(changed if o is first else o for o in description.operators)
-    factory = CardFactory(replace(description, operators=operators), LIGHT, backward=True)
-    assert "batch/dp" not in factory.common
+    common = common_splits(replace(description, operators=operators))
+    factory = CardFactory(common, LIGHT, backward=True)
+    assert "batch/dp" not in common
     assert all("dp" in " ".join(words(lines)) for lines in factory.operator(changed).wordings[:-1])
 
 
@@ -236,7 +237,7 @@ def test_no_two_collectives_touch():
 @pytest.mark.parametrize("job", ["dense", "experts", "hybrid", "lora", "program", "own"])
 def test_no_tinted_label_has_more_time_than_a_solid_one(job):
     subject = shown("graph", job).subject
-    traffic = PlacedTraffic(subject.sharded.description, subject.collectives.entries)
+    traffic = PlacedTraffic(places_of(subject.sharded.description), subject.collectives.entries)
     times_s = {place: sum(entry.time_s for entry in some) for place, some in traffic.at.items()}
     least_s = min(times_s[place] for place in traffic.solid)
     assert all(time_s < least_s for place, time_s in times_s.items() if place not in traffic.solid)

@@ -49,6 +49,9 @@ def test_from_a_dropped_program_to_its_costliest_line_in_two_actions(user, progr
     assert user.inspector.title.text() == "all-gather over model"
     assert "jax_qkv_bug.py:22" in user.inspector.text.toPlainText()
     assert line in user.inspector.text.toPlainText()
+    user.settle()
+    table = user.inspector.text.toPlainText().partition("as needed")[2].split()[:6]
+    assert table == ["batch", "data", "data", "heads", "model", "whole"]
     edge = costliest.edge
     assert canvas.view.selection == Selection("edge", (edge.source, edge.target, edge.input))
 
@@ -149,6 +152,11 @@ def test_compiled_hlo_is_listed_alone_or_beside_its_program(user, shared_data, t
     user.drop(folder / "fsdp_moves_activations.step.hlo.gz")  # It shares a helper's line.
     assert "does not match qkv_bad_reshape" in listed.detail.text()
     assert not user.debug.switch.isTabVisible(SOLVERS)
+    assert user.debug.summary == "fsdp_moves_activations.step.hlo.gz was compiled for 8 devices"
+    user.click(user.debug.how)
+    assert "debug_info=True" in user.debug.welcome.code.toPlainText()
+    user.click(user.debug.welcome.stay)
+    assert "does not match qkv_bad_reshape" in listed.detail.text()
 
     user.drop(folder / "fsdp_moves_activations.forward.mlir.gz")
     user.drop(folder / "fsdp_moves_activations.step.hlo.gz")
@@ -197,7 +205,9 @@ def test_a_click_on_an_all_gather_says_why_it_is_there(start, job_file, quick):
     point, hit = user.point_on(user.views.canvas, gathers.__contains__)
     user.click(user.views.canvas, pos=point)
     user.settle()
-    why = user.inspector.text.toPlainText().partition("Why it is there")[2].partition("The path")[0]
+    why = (
+        user.inspector.text.toPlainText().partition("Why it is there")[2].partition("What moves")[0]
+    )
     assert all(part in why for part in ("all-gather", gathers[hit].made, gathers[hit].wanted))
 
     user.show_view("tensor")
@@ -351,7 +361,7 @@ def test_the_wait_for_recomputed_collectives_is_named(start):
     user.show_view("time")
     user.settle()
     user.views.canvas.draw()
-    assert "outside recompute" in texts(user.views.canvas.view)[0]
+    assert "of communication is hidden (both outside recompute)" in texts(user.views.canvas.view)[0]
 
 
 def test_the_inspector_opens_under_the_graph_and_leaves_the_list_its_room(user, program):

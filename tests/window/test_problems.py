@@ -108,6 +108,7 @@ def test_untied_layers_appear_in_the_graph(user):
     user.choose("sharding.untie", "first")
     user.settle()
     user.show_view("graph")
+    assert any(text.startswith("decoder_") for text, _ in user.views.canvas.view.sheet().texts)
     user.command("Fit the figure")  # Out to the whole page.
     texts = " ".join(text for text, _ in user.views.canvas.view.sheet().texts)
     assert "decoder_0" in texts and "decoder_rest" in texts

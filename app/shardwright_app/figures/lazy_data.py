@@ -73,7 +73,7 @@ def with_field(
         case "breakdown":
             return replace(subject, breakdown=breakdown(job, sharded))
         case "collectives":
-            return replace(subject, collectives=collectives_of(job, sharded))
+            return replace(subject, collectives=collectives_of(job, sharded, progress))
         case "difference":
             solved = Sharder(job, plan, progress).solve() if sharded.objective is None else sharded
             return replace(subject, difference=difference_of(job, solved, progress))

@@ -31,7 +31,7 @@ def _open(folder: Path) -> str:
     from PySide6.QtCore import QSettings, QTimer
 
     from shardwright_app.window.frame import Frame, application
-    from shardwright_app.window.responsiveness import keep_responsive
+    from shardwright_app.window.responsiveness import import_plainly, keep_responsive
     from shardwright_app.window.snapshot import once_at_rest, save_picture
     from shardwright_app.window.tools.manual import manual_folder
     from shardwright_app.window.workbench import Workbench
@@ -40,6 +40,7 @@ def _open(folder: Path) -> str:
     QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, str(folder))
     app, frame = application(), Frame()
     frame.paint_now()
+    import_plainly()
     keep_responsive(frame)
     bench = Workbench(frame, JobDocument(Revision(JOB, folder / "job.json"), "Self-test"))
     hook, sys.excepthook = sys.excepthook, lambda kind, error, trace: bench.session.report(error)

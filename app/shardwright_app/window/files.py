@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
+from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QMessageBox, QWidget
 
 from shardwright.core.inputs import same_file
 from shardwright.formats.output.file_kinds import FileKind
@@ -30,7 +30,7 @@ _OPENED = f"*.yaml *.yml *.json *.toml *.py *.sh *.slurm *.sbatch *.log *.out {_
 
 class Files:
     def __init__(self, parent: QWidget, session: Session) -> None:
-        self._parent, self._session = parent, session
+        self._window, self._session = parent, session
         self.problem_requested: Event[[Path]] = Event()
         self.compiled_requested: Event[[opening.CompiledFile]] = Event()
         # Just before a file takes the place of the job, or with True only of its model.
@@ -41,6 +41,11 @@ class Files:
         # Unlike other inputs, a job that has been open here may be saved over by another.
         self._jobs: set[Path] = set()
         session.changed.connect(lambda: self._jobs.add(session.document.now.origin))
+
+    @property
+    def _parent(self) -> QWidget:
+        """Of a dialog: the tool that asked for it gets the focus back."""
+        return QApplication.activeWindow() or self._window
 
     def new(self) -> None:
         if self.may_discard():

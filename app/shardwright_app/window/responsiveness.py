@@ -7,11 +7,12 @@ import sys
 from PySide6.QtCore import QObject, Qt, QTimer
 from PySide6.QtGui import QGuiApplication
 
-_COLLECT_EVERY_MS = 200
-_YOUNG_PER_MIDDLE = 5
-_MIDDLE_PER_FULL = 30
+# Often, so that each collection is short even while the engine builds a large graph.
+_COLLECT_EVERY_MS = 80
+_YOUNG_PER_MIDDLE = 2
+_MIDDLE_PER_FULL = 150
 # A full collection takes 0.2 s beside a large program, so it waits for the user to look away.
-_MIDDLE_AT_MOST = 600
+_MIDDLE_AT_MOST = 3000
 
 
 def import_plainly() -> None:
@@ -20,7 +21,6 @@ def import_plainly() -> None:
 
 
 def keep_responsive(owner: QObject) -> None:
-    import_plainly()
     # Each call into Qt gives up the interpreter, and by default waits 5 ms to get it back.
     sys.setswitchinterval(0.0002)
     # Left to itself, the collector would stop every thread to walk all that was ever imported,

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QSizePolicy, QToolBar, QToolButton, QWidget
 
 from shardwright_app.window.look.icons import icon
 from shardwright_app.window.panels import WORKSPACES, Panels
+from shardwright_app.window.widgets.common import digits_px
 
 # By the name of each action in the menus, its icon.
 _EDITING = {
@@ -36,7 +37,7 @@ class Toolbar(QToolBar):
         self.addActions([actions[name] for name in _EDITING])
         self.addWidget(spare := QWidget())
         spare.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
-        panels.finder.setFixedWidth(36 * self.fontMetrics().horizontalAdvance("0"))
+        panels.finder.setFixedWidth(digits_px(self, 36))
         self.addWidget(panels.finder)
         self.addSeparator()
         self.addActions([actions[name] for name in _LEAVING])

@@ -1,7 +1,10 @@
 """How long work reports its progress and learns that it is no longer wanted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from threading import Event
+from typing import TypeVar
+
+Item = TypeVar("Item")
 
 # The name of a thread that cannot be stopped, and which a program that ends must not wait for.
 ABANDONED_THREAD = "abandoned"
@@ -12,10 +15,17 @@ class CancelledError(Exception):
 
 
 class Progress:
-    """The listener and the cancel flag of long work. `cancel` may be called from any thread."""
+    """The listener and the cancel flag of long work. `cancel` may be called from any thread.
 
-    def __init__(self, listener: Callable[[str, int, int], None] | None = None) -> None:
-        self._listener = listener
+    `pause` is called at every check, and may hold the work back for something more urgent.
+    """
+
+    def __init__(
+        self,
+        listener: Callable[[str, int, int], None] | None = None,
+        pause: Callable[[], None] | None = None,
+    ) -> None:
+        self._listener, self._pause = listener, pause
         self._cancelled = Event()
 
     @property
@@ -27,13 +37,21 @@ class Progress:
 
     def quiet(self) -> "Progress":
         """A Progress for a subtask: it is cancelled with this one, and reports nothing."""
-        part = Progress()
+        part = Progress(pause=self._pause)
         part._cancelled = self._cancelled
         return part
 
     def check(self) -> None:
+        if self._pause:
+            self._pause()
         if self.cancelled:
             raise CancelledError
+
+    def checked(self, items: Iterable[Item]) -> Iterator[Item]:
+        """The items, with a check before each."""
+        for item in items:
+            self.check()
+            yield item
 
     def report(self, task: str, done: int = 0, total: int = 0) -> None:
         """Tell the listener, or stop the work. A `total` of 0 means unknown."""

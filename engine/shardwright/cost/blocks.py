@@ -55,11 +55,13 @@ def _owned(
         yield (edge.source, edge.target, edge.input), edge.block, terms
 
 
-def block_terms(context: ShardingContext, sharding: Sharding) -> Floats:
+def block_terms(
+    context: ShardingContext, sharding: Sharding, progress: Progress | None = None
+) -> Floats:
     """[term, block, plan], for one repeat of each block."""
     job, plans = context.job, context.plans
     totals = np.zeros((_height(job, plans), len(context.graph.blocks), len(plans)))
-    for cell, amount in _summed(context, owned_terms(context, sharding), Progress()):
+    for cell, amount in _summed(context, owned_terms(context, sharding), progress or Progress()):
         totals[cell] = amount
     return totals
 

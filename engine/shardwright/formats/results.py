@@ -15,6 +15,7 @@ from shardwright.planning.ilp.description import ShardedEdge, ShardedOperator, T
 from shardwright.planning.ilp.explain import EdgeExplanation, OperatorExplanation
 from shardwright.planning.ilp.shard import Sharded
 from shardwright.planning.improve.change import Change
+from shardwright.planning.reports.reasons import Reason
 from shardwright.planning.reports.reshard import Resharding
 from shardwright.planning.search.cluster_size import Sized
 from shardwright.planning.search.search import Ranking
@@ -123,6 +124,7 @@ def ranking_json(
         "refused": {refusal.rule: refusal.count for refusal in ranking.refused},
         "over_memory": dict(ranking.over_memory),
         "best_safe": ranking.best_safe and estimate_json(ranking.best_safe),
+        "roomier": ranking.roomier and estimate_json(ranking.roomier),
         "closest_miss": miss and estimate_json(miss),
         "suggestions": [change_json(change) for change in suggestions],
         "smallest_cluster": smallest
@@ -132,6 +134,15 @@ def ranking_json(
             "best": estimate_json(smallest.best),
         },
         "search_s": ranking.search_s,
+    }
+
+
+def reason_json(reason: Reason) -> Document:
+    return {
+        "key": reason.key,
+        "used": reason.is_used,
+        "opposite": reason.other and estimate_json(reason.other),
+        "unverified": reason.is_unverified,
     }
 
 

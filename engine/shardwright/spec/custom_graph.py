@@ -88,6 +88,10 @@ class ProgramModel(GraphModel):
     gives_mesh: bool = Field(False, exclude=True)
 
 
+def is_jax_program(model: object) -> bool:
+    return isinstance(model, ProgramModel) and model.program.trace.framework == "jax"
+
+
 def is_graph(mapping: Any) -> bool:
     return isinstance(mapping, dict) and any(folded(str(k)) in ("dims", "blocks") for k in mapping)
 

@@ -96,6 +96,8 @@ class Framework(Section):
     partial_recompute: Literal["no", "uniform", "per_chunk"] = "no"
     # Under zero 3 with a pipeline, weights stay gathered for the whole step.
     pipeline_keeps_weights: bool = False
+    # Where zero 2 and 3 are an engine apart from its usual one, that engine.
+    fsdp_name: str | None = None
 
     software: Traits
     offers: Offers = Offers()

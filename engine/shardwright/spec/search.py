@@ -131,6 +131,11 @@ class SearchSection(Section):
             check_chunks(*(min(choice.values or [choice.low]) for choice in (self.pp, self.vpp)))
         return self
 
+    def with_bounds(self, bounds: dict[str, object]) -> Self:
+        """With these keys read as a job file spells them, and the others as they are."""
+        read = self.read(bounds, "search")
+        return self.model_copy(update={key: getattr(read, key) for key in bounds})
+
 
 def sizes_between(low: int, high: int) -> list[int]:
     """Both ends, and the powers of two and their halfway points, which divide most batches."""

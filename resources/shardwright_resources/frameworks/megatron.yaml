@@ -3,7 +3,8 @@ checked: megatron-core 0.21.0, by running its checks; Transformer Engine 2.21.0,
 order: [tp, cp, dp, pp]
 other_orders: [[tp, cp, pp, dp]]  # --use-tp-pp-dp-mapping
 dimensions: [tp, pp, cp, ep, etp, sp, op]
-zero: [0, 1, 2, 3]  # 2 and 3 are Megatron-FSDP.
+zero: [0, 1, 2, 3]
+fsdp_name: Megatron-FSDP
 cp_algos: [ring, ulysses, all_gather, hybrid]
 schedules: [1f1b, interleaved]
 partial_recompute: uniform  # --recompute-method block

@@ -14,7 +14,7 @@ from shardwright.cost.uncertainty import RESOLUTION
 from shardwright.formats.job.reading import read_job
 from shardwright.formats.job.saving import save_job
 from shardwright.formats.output.writing import write_file
-from shardwright.formats.results import ranking_json
+from shardwright.formats.results import ranking_json, reason_json
 from shardwright.formats.tables.plans import plans_csv
 from shardwright.planning.defaults import brief_section
 from shardwright.planning.improve import suggestions
@@ -57,13 +57,17 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
         gain = tight[0].tokens_per_s / best.tokens_per_s - 1
         lead = f"Up to {gain:.1%} faster, but tight: they may run out of memory. --all ranks them."
         lines += ["", lead, _table(tight, ranked=False)]
-    if light := with_headroom(ranking, progress).roomier:
+    ranking = with_headroom(ranking, progress)
+    if light := ranking.roomier:
         lead = f"More headroom, and {speed_beside(light, best)}, which is too close to call:"
         lines += ["", lead, _table((light,), ranked=False)]
     suggested = suggestions.for_ranking(job, ranking, progress)
     lines += text.suggestions(suggested, best.verdict)
+    result = ranking_json(ranking, suggestions=suggested)
     if arguments.why:
-        found = (reason_words(reason, best) for reason in reasons(job, best, progress))
+        why = reasons(job, best, progress)
+        result["why"] = list(map(reason_json, why))
+        found = (reason_words(reason, best) for reason in why)
         lines += ["", *(f"{lead}. {detail}".strip() for lead, detail in found)]
     if arguments.candidates:
         lines += ["", *text.accounts(ranking)]
@@ -75,7 +79,7 @@ def run(arguments: argparse.Namespace, progress: Progress) -> Outcome:
     if arguments.csv:
         write_file(arguments.csv, plans_csv(job, ranking.plans).encode())
         lines.append(f"Saved the plans as {arguments.csv}")
-    return Outcome(ranking_json(ranking, suggestions=suggested), lines)
+    return Outcome(result, lines)
 
 
 def _save(arguments: argparse.Namespace, job: Job, plan: Plan) -> None:

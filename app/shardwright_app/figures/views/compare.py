@@ -15,7 +15,7 @@ from shardwright_app.figures.view import View
 from shardwright_app.figures.wording import SMALL, TEXT, TITLE, gib, percent, plan_line
 from shardwright_app.names import value_name
 from shardwright_app.phrases import memory_needs, part_name
-from shardwright_app.plan_words import DOT, VERDICTS, key_words
+from shardwright_app.plan_words import DOT, VERDICTS, key_words, layer_range
 
 _TOP = 66.0
 _GAP = 22.0
@@ -168,11 +168,7 @@ def _text(key: str, value: Any) -> str:
     if isinstance(value, str) and key != "model":
         return device_title(value) if key == "device" else value_name(value)
     if key == "stage_layers" and value:
-        return (
-            ", ".join(map(str, value))
-            if len(value) <= 4
-            else " to ".join(map(str, sorted({min(value), max(value)})))
-        )
+        return ", ".join(map(str, value)) if len(value) <= 4 else layer_range(value)
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, list):

@@ -1,11 +1,15 @@
 """The Difference view: the changes from the user's sharding to the solver's, with their gains."""
 
+import re
+
 from shardwright.core.units import format_time
 from shardwright.planning.collectives.difference import Difference, ShardingChange
+from shardwright.planning.collectives.edits import Edit
 from shardwright_app.figures.selection import Selection
 from shardwright_app.figures.subject import Subject
 from shardwright_app.figures.toolkit.sheet import Box, Depth, Point, Sheet
-from shardwright_app.figures.toolkit.text import TextRun, wrapped
+from shardwright_app.figures.toolkit.text import Line, TextRun, advance, wrapped
+from shardwright_app.figures.toolkit.theme import Theme
 from shardwright_app.figures.view import View
 from shardwright_app.figures.wording import TEXT, TOP, heading, plan_line
 from shardwright_app.phrases import change_gain, counted, difference_lead, printable, without_folder
@@ -17,8 +21,10 @@ _EXPORTED_LINES = 24
 # The bars start at this share of the width, and leave room for their times.
 _BARS, _TIME_ROOM = 0.6, 80.0
 
-# An operator's name, or none, and a line of text about it.
-_Lines = list[tuple[str | None, str]]
+_UNBROKEN = "\N{NO-BREAK SPACE}"
+
+# A line of text, and the edit that it is part of, if any.
+_Lines = list[tuple[Edit | None, str]]
 
 
 class DifferenceView(View):
@@ -103,14 +109,22 @@ class DifferenceView(View):
 
     def _paint_lines(self, sheet: Sheet, lines: _Lines, top: float) -> None:
         theme, width = self.theme, self.size[0]
-        for number, (operator, words) in enumerate(lines):
+        for number, (edit, words) in enumerate(lines):
             row = Box(22, top + number * _LINE, width - 34, _LINE)
-            line = (TextRun(words, theme.text if operator else theme.muted),)
+            line = _as_diff(words, edit, theme) if edit else (TextRun(words, theme.muted),)
             sheet.text(row.x + 4, row.centre[1], line, _EDIT, room=row.width - 8)
-            if operator:
-                sheet.targets.append((row, Selection("operator", operator)))
-                if self.selected("operator") == operator:
+            if edit:
+                sheet.targets.append((row, Selection("operator", edit.operator)))
+                if self.selected("operator") == edit.operator:
                     sheet.ring(row, theme.selection)
+
+
+def _as_diff(words: str, edit: Edit, theme: Theme) -> Line:
+    """What goes is red, and what comes is green."""
+    colours = {edit.before: theme.verdicts["fails"], edit.after: theme.verdicts["fits"]}
+    specs = "|".join(map(re.escape, sorted(colours, key=len, reverse=True)))
+    parts = re.split(f"({specs})", words)
+    return tuple(TextRun(part, colours.get(part, theme.text)) for part in parts if part)
 
 
 def _has_rest(found: Difference) -> bool:
@@ -123,9 +137,13 @@ def _lines(change: ShardingChange, width: float, most: int) -> _Lines:
     """As many whole edits as fit in so many lines, and a count of the rest."""
     lines: _Lines = []
     for number, edit in enumerate(change.edits):
-        own = wrapped(printable(without_folder(edit.text, edit.source)), _EDIT, width - 44)
+        text = printable(without_folder(edit.text, edit.source))
+        for spec in (edit.before, edit.after):
+            if _EDIT * advance(spec) < width / 2:
+                text = text.replace(spec, spec.replace(" ", _UNBROKEN))
+        own = [line.replace(_UNBROKEN, " ") for line in wrapped(text, _EDIT, width - 44)]
         left = len(change.edits) - number
         if len(lines) + len(own) + (left > 1) > most:
             return [*lines, (None, f"{counted(left, 'more edit')}, which the shard command lists")]
-        lines += [(edit.operator, words) for words in own]
+        lines += [(edit, words) for words in own]
     return lines

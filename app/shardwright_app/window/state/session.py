@@ -141,7 +141,7 @@ class Session:
     def open(self, document: JobDocument) -> None:
         self.document, self.whose, self.errors = document, "mine", ()
         self.job = self.count = self.ranking = self.mine = self.solvers = None
-        self._ranked_job = self._before_edit = None
+        self._ranked_job = self._before_edit = self._fits_plan = None
         self.listed, self.ranking_stale, self.subject_stale = (), True, True
         self.notify(_greeting(document))
         self.select(None)

@@ -53,6 +53,11 @@ def button(
     return made
 
 
+def digits_px(widget: QWidget, digits: int) -> int:
+    """A width that follows the user's font."""
+    return digits * widget.fontMetrics().horizontalAdvance("0")
+
+
 def plain(text: str) -> str:
     """For a button or a tab, where & would mark a key."""
     return text.replace("&", "&&")

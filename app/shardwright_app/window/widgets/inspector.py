@@ -1,6 +1,7 @@
 """What is selected: why it is as it is, its line of source, and what can be done with it."""
 
 import re
+from collections.abc import Sequence
 from functools import partial
 from html import escape
 from pathlib import Path, PureWindowsPath
@@ -10,17 +11,21 @@ from PySide6.QtGui import QFontDatabase, QResizeEvent
 from PySide6.QtWidgets import QFileDialog, QFrame, QTextBrowser, QWidget
 
 from shardwright.planning.collectives.diagnoses import ShardingDiagnosis
+from shardwright.planning.collectives.entry import ListedCollective
 from shardwright.planning.ilp.explain import EdgeExplanation
 from shardwright.spec.custom_graph import ProgramModel
 from shardwright_app.figures.catalog import DETAILS
+from shardwright_app.figures.toolkit.theme import Theme
+from shardwright_app.figures.views.graph.tooltips import transfer_lines
+from shardwright_app.figures.wording import axes_line
 from shardwright_app.phrases import printable, spaced
 from shardwright_app.window.look.appearance import chosen_fill, theme
 from shardwright_app.window.state.answers import explanations
-from shardwright_app.window.state.answers.explanations import Paragraph
+from shardwright_app.window.state.answers.explanations import PARTIAL_SUM, Paragraph
 from shardwright_app.window.state.answers.source_lines import excerpt, source_of
 from shardwright_app.window.state.lazy_results import Explainer
 from shardwright_app.window.state.session import Session
-from shardwright_app.window.widgets.common import button, column, dim, label, plain, row
+from shardwright_app.window.widgets.common import button, column, digits_px, dim, label, plain, row
 from shardwright_app.window.widgets.strategies import Strategies
 from shardwright_app.window.widgets.views import Views
 
@@ -61,7 +66,7 @@ class Inspector(QFrame):
         heading.setContentsMargins(14, 8, 8, 2)
         heading.setAlignment(self.close_button, Qt.AlignmentFlag.AlignTop)
         column(self, heading, gap=0).addWidget(self.views, 1)
-        self.setMinimumWidth(WIDTH_DIGITS * self.fontMetrics().horizontalAdvance("0"))
+        self.setMinimumWidth(digits_px(self, WIDTH_DIGITS))
 
     def display(self, session: Session, description: str, compiled: Path | None = None) -> None:
         """It shows only while there is something to say. `compiled` is the HLO file on show."""
@@ -88,14 +93,17 @@ class Inspector(QFrame):
             source = source_of(selection, subject)
         sections = explanations.topic_sections(topic) if topic else []
         if isinstance(task.result, EdgeExplanation):
-            why, cost = explanations.edge_sections(task.result)
-            path = Paragraph("The path, as modelled" if compiled else "The path", tuple(lines))
+            backward = isinstance(topic, ListedCollective) and topic.phase == "backward"
+            why, cost = explanations.edge_sections(task.result, backward)
+            moves = tuple(transfer_lines(task.result.edge))
+            path = Paragraph("What moves, as modelled" if compiled else "What moves", moves)
             sections += [why, path, *([] if topic or compiled else [cost])]
         else:
             sections.append(Paragraph(title if topic else "", (*lines, task.error)))
         self.title.setText(explanations.topic_title(topic) if topic else printable(title))
         code = self._source_html(source, compiled or _program(session))
-        parts = [_html(section) for section in sections]
+        palette = theme().with_axes(session.job.mesh if session.job else ())
+        parts = [_html(section, palette) for section in sections]
         first = 2 if topic else 1
         # Only an excerpt needs a column of its own.
         code, place = (code, "") if "<table" in code else ("", code)
@@ -182,9 +190,10 @@ def _code(source: str, program: Path | None, located: Path | None) -> str:
     )
 
 
-def _html(section: Paragraph) -> str:
+def _html(section: Paragraph, palette: Theme) -> str:
     style = "margin-top:0; margin-bottom:4px; white-space:pre-wrap"
-    body = "".join(f"<p style='{style}'>{_marked(line)}</p>" for line in section.lines if line)
+    body = _layouts(section.layouts, palette) if section.layouts else ""
+    body += "".join(f"<p style='{style}'>{_marked(line)}</p>" for line in section.lines if line)
     cells = "".join(
         f"<tr><td style='color:{theme().muted}'>{escape(spaced(name))}</td>"
         f"<td align='right'>{escape(value)}</td></tr>"
@@ -193,6 +202,30 @@ def _html(section: Paragraph) -> str:
     body += f"<table width='100%' cellspacing='2'>{cells}</table>" if cells else ""
     heading = f"<p style='margin-top:10px; margin-bottom:3px'><b>{escape(section.title)}</b></p>"
     return heading + body if body and section.title else body
+
+
+def _layouts(rows: Sequence[tuple[str, str, str]], palette: Theme) -> str:
+    """A row that differs is the cause of the collective, and stands out."""
+
+    def quiet(text: str) -> str:
+        return f"<td style='color:{palette.muted}'>{escape(text)}</td>"
+
+    def split(name: str, axes: str) -> str:
+        runs = axes_line(tuple(axes.split("/")), palette)
+        inked = (f"<b style='color:{run.colour}'>{escape(run.text)}</b>" for run in runs)
+        return (
+            f"<td>{''.join(inked)}</td>"
+            if axes
+            else quiet("no" if name == PARTIAL_SUM else "whole")
+        )
+
+    html = f"<tr>{''.join(map(quiet, rows[0]))}</tr>"
+    for name, made, wanted in rows[1:]:
+        cells = split(name, made) + split(name, wanted)
+        fill = palette.panel if made == wanted else chosen_fill(palette)
+        html += f"<tr bgcolor='{fill}'><td>{escape(name)}</td>{cells}</tr>"
+    style = "margin-bottom:6px"
+    return f"<table width='100%' cellspacing='0' cellpadding='2' style='{style}'>{html}</table>"
 
 
 def _marked(line: str) -> str:

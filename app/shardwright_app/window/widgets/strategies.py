@@ -3,6 +3,7 @@
 from functools import partial
 from math import inf
 
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QWidget
 
 from shardwright.planning.ilp.explain import Alternative
@@ -14,7 +15,7 @@ from shardwright_app.window.state.effect import signed_gib, signed_time
 from shardwright_app.window.state.lazy_results import PricedStrategies
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.state.tasks.background_task import BackgroundTask
-from shardwright_app.window.widgets.common import button, column, label, row
+from shardwright_app.window.widgets.common import button, column, digits_px, label, row
 from shardwright_app.window.widgets.rich_table import RichCell, RichColumn, RichTable
 
 _LAYOUT = "The output's split dims, and under them the inputs'. +axis marks a partial sum."
@@ -56,15 +57,21 @@ class Strategies(QWidget):
             columns.append(
                 RichColumn("Memory", self._memory, lambda p: self.added(p)[1], 8, "Of a device.")
             )
-        # A narrow table has room for one input on a line.
-        self._narrow = self.width() < _WIDE_DIGITS * self.fontMetrics().horizontalAdvance("0")
-        inputs = (len(_inputs(each).split("; ")) for each in self._by_pin.values())
-        self.table.set_lines(1 + (min(max(inputs, default=1), 3) if self._narrow else 1))
+        self._fit_rows()
         priced = all(pin in found.pinned for pin in self._by_pin) if found else False
         self.table.fill(
             columns, sorted(self._by_pin, key=self._order) if priced else [*self._by_pin]
         )
         self._enable()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._fit_rows()
+
+    def _fit_rows(self) -> None:
+        """A narrow table has room for one input on a line."""
+        self._narrow = self.width() < digits_px(self, _WIDE_DIGITS)
+        inputs = (len(_inputs(each).split("; ")) for each in self._by_pin.values())
+        self.table.set_lines(1 + (min(max(inputs, default=1), 3) if self._narrow else 1))
 
     def _order(self, pin: str) -> tuple[bool, float]:
         return not self._by_pin[pin].chosen, self.added(pin)[0]

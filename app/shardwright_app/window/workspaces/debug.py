@@ -15,7 +15,7 @@ from shardwright.spec.presets import device_title
 from shardwright_app.figures.selection import Selection
 from shardwright_app.figures.views.difference import DifferenceView
 from shardwright_app.fit_phrases import METHOD_NAMES, point_settings
-from shardwright_app.phrases import clipped, job_title
+from shardwright_app.phrases import clipped, counted, job_title
 from shardwright_app.plan_words import DOT, plan_title, speed_beside
 from shardwright_app.window.state.answers.listing import Lister, Listing, Side, place_of
 from shardwright_app.window.state.answers.offers import WayOut
@@ -53,6 +53,10 @@ _SIDES: dict[Side, tuple[str, str]] = {
 }
 _LONGEST_NAME, _LONGEST_TITLE = 28, 88
 _WHAT_TO_BRING = "Drop a program of your own: its loss or forward pass, or its compiled step."
+_FOR_A_GRAPH = (
+    "For a graph and advice, write the loss's StableHLO, which takes three lines. "
+    "Open that first, and then this file."
+)
 _SCROLL_BAR_PX = 12
 _INSPECTOR_LINES = 19
 # The menus, the toolbar and the status bar.
@@ -106,7 +110,7 @@ class DebugWorkspace(Workspace):
         self._bare.setLayout(bare := row(None))
         bare.setContentsMargins(6, 0, 4, 0)
         self.hint = label(wraps=True, tone="muted")
-        self.how = button("How", lambda: self.show_welcome(True), look="link")
+        self.how = button("How", self._explain_capture, look="link")
         self.change = button("Change", self.job_requested.emit, look="link")
         self.open = button("Open a program…", self.open_requested.emit)
         self.make_fit = button("", self._make_fit, look="primary")
@@ -141,6 +145,12 @@ class DebugWorkspace(Workspace):
     def figure(self) -> tuple[Canvas[Any] | None, str]:
         views = self.changes if self.changes.isVisible() else self.views
         return views.canvas if views.isVisible() else None, views.name
+
+    @property
+    def summary(self) -> str:
+        if (compiled := self.lister.compiled) and not self.lister.has_graph:
+            return f"{compiled.path.name} was compiled for {counted(compiled.devices, 'device')}"
+        return super().summary
 
     @cached_property
     def welcome(self) -> DebugWelcome:
@@ -187,9 +197,10 @@ class DebugWorkspace(Workspace):
         self._follow_document()
         self._pages.setCurrentWidget(self.welcome if self._welcomes else self._work)
         if self._welcomes:
-            self.welcome.display(
-                clipped(session.job.model.name, 40) if session.job else "the open job"
-            )
+            name = session.job.model.name if session.job else "the open job"
+            if lister.compiled and not lister.has_graph:
+                name = lister.compiled.path.name
+            self.welcome.display(clipped(name, 40))
             self.inspector.display(session, "")
             return
         if session.whose == "mine" and lister.side != "compiled":  # As after a pin.
@@ -225,6 +236,11 @@ class DebugWorkspace(Workspace):
         if self._welcomes:
             return [self.welcome]
         return [self.views.front, self.list.diagnoses, self.list.table]
+
+    def _explain_capture(self) -> None:
+        if not self.lister.has_graph:
+            self.welcome.choose("stablehlo")
+        self.show_welcome(True)
 
     def _follow_document(self) -> None:
         if (document := self.session.document) is not self._document:
@@ -272,14 +288,15 @@ class DebugWorkspace(Workspace):
         job, document = self.session.job, self.session.document
         is_program = job is not None and isinstance(job.model, ProgramModel)
         text = "" if is_program or self.lister.compiled else _WHAT_TO_BRING
+        alone = not self.lister.has_graph
         device = value_at(document.now.data, "cluster.device")
         if job and is_program and device and device == document.inherited_device:
             title = device_title(job.cluster.device.name)
             text = f"A program names no device. This one takes the last job's: {title}."
-        self.hint.setText(text)
-        self.how.setVisible(not is_program)
-        self.change.setVisible(is_program)
-        self._hint_row.setVisible(bool(text))
+        self.hint.setText(_FOR_A_GRAPH if alone else text)
+        self.how.setVisible(alone or not is_program)
+        self.change.setVisible(is_program and not alone)
+        self._hint_row.setVisible(alone or bool(text))
         self._show_way_out()
 
     def _show_way_out(self) -> None:

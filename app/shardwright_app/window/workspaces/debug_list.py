@@ -22,7 +22,16 @@ from shardwright_app.window.state.answers.explanations import topic_title
 from shardwright_app.window.state.answers.listing import Lister, Listing, TrafficChange
 from shardwright_app.window.state.effect import signed_time
 from shardwright_app.window.state.session import Session
-from shardwright_app.window.widgets.common import button, column, dim, label, row, set_line, tooltip
+from shardwright_app.window.widgets.common import (
+    button,
+    column,
+    digits_px,
+    dim,
+    label,
+    row,
+    set_line,
+    tooltip,
+)
 from shardwright_app.window.widgets.rich_table import (
     PALE,
     RichCell,
@@ -98,10 +107,9 @@ class CollectiveList(QWidget):
         found = self._listing or Listing("No listing" if stuck else "Working…", "")
         self.headline.setText(found.headline)
         lines = [task.error] if task.error else [*found.detail.splitlines(), *found.notes[:1]]
-        if not lister.has_graph:
-            model = session.job and session.job.model
-            other = f"It does not match {model.name}. " if isinstance(model, ProgramModel) else ""
-            lines.append(f"{other}For a graph and advice, open its own StableHLO first.")
+        model = session.job and session.job.model
+        if not lister.has_graph and isinstance(model, ProgramModel):
+            lines.append(f"It does not match {model.name}.")
         self.detail.setText("\n".join(map(printable, lines)))
         self.detail.setToolTip(tooltip("\n".join(found.notes)))
         self._mesh_row.setVisible(not lister.has_graph)
@@ -115,7 +123,7 @@ class CollectiveList(QWidget):
         palette = theme().with_axes(mesh)
         self._show_key(found, palette)
         longest_s = max((entry.time_s for entry in found.entries), default=0) or 1
-        wide = self.width() > _WIDE_DIGITS * self.fontMetrics().horizontalAdvance("0")
+        wide = self.width() > digits_px(self, _WIDE_DIGITS)
         # One source line often uses several weights, and only the wide list has a column for them.
         tall = not wide and any(entry.source for entry in found.entries)
         self.table.set_lines(3 if tall else 2)

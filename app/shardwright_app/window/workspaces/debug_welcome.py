@@ -13,6 +13,7 @@ from shardwright_app.window.widgets.common import (
     button,
     code_box,
     column,
+    digits_px,
     label,
     panel,
     plain,
@@ -77,7 +78,7 @@ class DebugWelcome(QWidget):
             for name, words in program_examples().items()
         }
         sheet = QWidget()
-        sheet.setMaximumWidth(_WIDTH_DIGITS * self.fontMetrics().horizontalAdvance("0"))
+        sheet.setMaximumWidth(digits_px(self, _WIDTH_DIGITS))
         layout = column(sheet, gap=6, margins=(0, 12, 0, 12))
         layout.addStretch(2)
         layout.addWidget(target)
@@ -102,6 +103,9 @@ class DebugWelcome(QWidget):
         drawn = pixmap("drop", theme().accent, 2 * _ICON_PX)
         drawn.setDevicePixelRatio(2)
         self._icon.setPixmap(drawn)
+
+    def choose(self, recipe: str) -> None:
+        self.kinds.setCurrentIndex(list(capture_recipes()).index(recipe))
 
     def _show_recipe(self, index: int) -> None:
         self.code.setPlainText(self._recipes[index].code.rstrip())

@@ -34,7 +34,7 @@ from shardwright_app.window.widgets.answer_cards import (
     degrees_line,
     listed,
 )
-from shardwright_app.window.widgets.common import button, column, dim, label, panel, row
+from shardwright_app.window.widgets.common import button, column, digits_px, dim, label, panel, row
 from shardwright_app.window.widgets.views import LONGEST_BUTTON
 
 _OFFERS_UNDER_RIVALS, _OFFERS_ALONE = 2, 4
@@ -109,7 +109,7 @@ class PlanAnswer(QFrame):
         own = (*self._solvers_offer(), *self._fits_offer(estimate))
         offers = (*own, *(o for o in offers if o.changes is not taken))
         rivals = [] if session.ranking_stale and obstacle else plan_cards.rivals(session)
-        wide = self.width() > _WIDE_DIGITS * self.fontMetrics().horizontalAdvance("0")
+        wide = self.width() > digits_px(self, _WIDE_DIGITS)
         for number, card in enumerate(self.rivals):
             card.display(rivals[number] if number < min(len(rivals), 1 + wide) else None)
         offers = offers[: _OFFERS_UNDER_RIVALS if rivals else _OFFERS_ALONE]
@@ -150,12 +150,14 @@ class PlanAnswer(QFrame):
             self.settings.setText(clipped(wording.sentence(obstacle), 240) if obstacle else "")
             return
         host = [f"{host_memory(estimate)} on each host"] if estimate.host_gib else []
+        fsdp = session.mine and estimate.plan.zero > 1 and session.mine.job.framework.fsdp_name
+        engine = [f"through {fsdp}"] if fsdp else []
         pins = ["without your pins"] if session.mine and session.mine.sharded.cannot_run else []
         if not session.subject_stale:
             self.caption.setText(plan_cards.chosen_caption(session).upper())
         self.pace.setText(pace(estimate))
         common.set_line(self.degrees, degrees_line(estimate.plan))
-        self.settings.setText(listed([*plan_settings(estimate.plan), *host, *pins]))
+        self.settings.setText(listed([*plan_settings(estimate.plan), *engine, *host, *pins]))
         self.rates.setText(listed(rates(estimate)))
         self.rates.setToolTip(
             common.tooltip("First, the range in which the real step is likely to be.")

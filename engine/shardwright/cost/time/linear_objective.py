@@ -8,6 +8,7 @@ linear, and adds its tangent at the recipe. The exposed shares are the recipe's 
 import numpy as np
 
 from shardwright.core.arrays import Floats, Numbers
+from shardwright.core.progress import Progress
 from shardwright.cost.blocks import block_terms
 from shardwright.cost.pipeline.stages import Pipeline
 from shardwright.cost.terms import TIME_TERMS, Overlap, Period, Term
@@ -20,7 +21,9 @@ from shardwright.sharding.recipe import recipe
 _LEAST_SHARE = 0.25
 
 
-def time_weights(context: ShardingContext, pipeline: Pipeline) -> Floats:
+def time_weights(
+    context: ShardingContext, pipeline: Pipeline, progress: Progress | None = None
+) -> Floats:
     """[term, block]. Each block counts as on the stage that has most of it.
 
     Hidden traffic weighs `gamma`: were it free, the solver would pile it up until it showed.
@@ -44,7 +47,7 @@ def time_weights(context: ShardingContext, pipeline: Pipeline) -> Floats:
         "recompute": 0.0,  # Only as the mode repeats it.
         "deferrable": 0.0,
     }
-    terms = block_terms(context, recipe(context))[:, :, 0]
+    terms = block_terms(context, recipe(context), progress)[:, :, 0]
     parameter_share = gamma if job.software.overlap else 1.0
     shares: dict[Overlap, Numbers] = {
         **exposed_shares(job, context.plans, terms),

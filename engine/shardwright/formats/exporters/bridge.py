@@ -105,7 +105,7 @@ def _write(job: Job, plan: Plan, form: str, cautions: Sequence[str]) -> Exported
     multiple = lcm(2 * plan.cp if plan.cp > 1 else 1, plan.cp * plan.tp if plan.sp else 1)
     data = f"{job.training.seq}, enable_offline_packing={plan.micro_batch == 1}"
     dropout = f", dropout={lora.dropout}" if lora.dropout else ""
-    needs = tuple(megatron.needs(job))
+    needs = tuple(megatron.needs(job, plan))
     text = template("bridge.py").substitute(
         heading=comments([title(job, plan), *cautions, *needs]),
         nodes=job.cluster.nodes,

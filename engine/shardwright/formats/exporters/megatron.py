@@ -128,13 +128,22 @@ def _graphed(job: Job, plan: Plan) -> Document:
     return {"--cuda-graph-modules": modules}
 
 
-def needs(job: Job) -> Iterator[str]:
-    """What must be installed, beyond Megatron's own requirements."""
+def needs(job: Job, plan: Plan) -> Iterator[str]:
+    """What the run takes beyond Megatron's own requirements."""
     software = job.software
     if software.fused_loss:
         yield "Its fused loss needs Transformer Engine 2.19 or later."
     if job.model.experts and software.dispatches_per_node:
         yield f"The dispatcher {software.dispatcher} needs DeepEP installed."
+    if plan.recompute == "full" and _software(job, plan)[0].get(
+        "--overlap-moe-expert-parallel-comm"
+    ):
+        yield "It needs megatron-core 0.21: 0.20 refuses expert overlap with full recompute."
+    if plan.zero > 1:
+        yield (
+            f"ZeRO {plan.zero} is {job.framework.fsdp_name}, whose checkpoints have a format of "
+            "their own, fsdp_dtensor."
+        )
 
 
 def _training(job: Job, plan: Plan) -> Document:
@@ -204,9 +213,7 @@ def _write(job: Job, plan: Plan, form: str, cautions: Sequence[str]) -> Exported
         f"{name}=(\n" + "".join(f"    {shlex.join(flag)}\n" for flag in group) + ")\n"
         for name, group in groups.items()
     )
-    notes = tuple(needs(job))
-    if plan.recompute == "full" and any("--overlap-moe-expert-parallel-comm" in f for f in flags):
-        notes += ("It needs megatron-core 0.21: 0.20 refuses expert overlap with full recompute.",)
+    notes = tuple(needs(job, plan))
     comment = remark(job, plan, _WRITTEN, model_label(job.model))
     heading = [title(job, plan), *cautions, *notes, comment]
     body = template("megatron.sh").substitute(

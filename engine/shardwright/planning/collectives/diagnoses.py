@@ -19,7 +19,7 @@ from shardwright.planning.collectives.specs import axis_splits, partition_spec
 from shardwright.program.propagation import BrokenSplit
 from shardwright.sharding.context import ShardingContext
 from shardwright.sharding.strategies import Sharding, input_port, output_port
-from shardwright.spec.custom_graph import ProgramModel
+from shardwright.spec.custom_graph import ProgramModel, is_jax_program
 from shardwright.spec.dim_roles import DimRole
 
 # Traffic below this share of the step is not worth a change to the program.
@@ -228,9 +228,7 @@ class _Case:
         return None
 
     def _spelt(self, operator: Operator, layout: Layout) -> str:
-        model = self._context.job.model
-        is_jax = isinstance(model, ProgramModel) and model.program.trace.framework == "jax"
-        if is_jax and operator.origin:
+        if is_jax_program(self._context.job.model) and operator.origin:
             return partition_spec(axis_splits(operator.origin, layout))
         return layout.text(self._mesh)
 

@@ -16,7 +16,7 @@ from shardwright.planning.ilp.walk import ShardingWalk, WalkPoint, neighbours
 from shardwright.sharding.context import ShardingContext
 from shardwright.sharding.pins import pin_text
 from shardwright.sharding.strategies import Sharding, Strategy
-from shardwright.spec.custom_graph import ProgramModel
+from shardwright.spec.custom_graph import ProgramModel, is_jax_program
 from shardwright.spec.job import Job
 
 _MAX_CHANGES = 5
@@ -52,8 +52,7 @@ class Difference:
 
 def difference_of(job: Job, solved: Sharded, progress: Progress | None = None) -> Difference:
     context = ShardingContext.of(job, solved.estimate.plan)
-    is_jax = isinstance(job.model, ProgramModel) and job.model.program.trace.framework == "jax"
-    allows = partial(can_be_stated, context.graph) if is_jax else None
+    allows = partial(can_be_stated, context.graph) if is_jax_program(job.model) else None
     walk = ShardingWalk(
         context, solved.sharding, solved.estimate, solved.limit_gib, progress or Progress(), allows
     )

@@ -14,7 +14,7 @@ from shardwright.planning.collectives.specs import axis_splits, partition_spec, 
 from shardwright.sharding.context import ShardingContext
 from shardwright.sharding.pins import pin_text
 from shardwright.sharding.strategies import Sharding, input_port, output_port
-from shardwright.spec.custom_graph import ProgramModel
+from shardwright.spec.custom_graph import ProgramModel, is_jax_program
 
 EditKind = Literal["argument", "constraint", "reshape", "placements", "redistribute", "pin"]
 # What states a layout in a JAX program.
@@ -44,7 +44,7 @@ def edits_between(
     """
     changed = [op for op in context.graph.order if old[op.name] != new[op.name]]
     if isinstance(model := context.job.model, ProgramModel):
-        writer = _ProgramEdits(context, old, new, model.program.trace.framework == "jax")
+        writer = _ProgramEdits(context, old, new, is_jax_program(model))
         if found := {edit.text: edit for edit in writer.edits(changed, constrained)}:
             return tuple(found.values())
     return tuple(_pin(context, operator, old, new) for operator in changed)
@@ -54,6 +54,17 @@ def _pin(context: ShardingContext, operator: Operator, old: Sharding, new: Shard
     name = operator.name
     before, after = (pin_text(context, operator, each[name]) for each in (old, new))
     return Edit("pin", name, name, source_of(operator), before, after, f"pin {name}: {after}")
+
+
+def _axis_order(operator: Operator, origin: Origin) -> str:
+    """Where it is easily mistaken: an einsum transposes its product, which the graph shows."""
+    returned = [dim for dims in origin.axes for dim in dims if dim in operator.output.dims]
+    transposed = returned != [dim for dim in operator.output.dims if dim in returned]
+    if len(origin.axes) <= 3 and not transposed:
+        return ""
+    order = ", ".join("·".join(dims) or "1" for dims in origin.axes)
+    aside = " as the line returns them, and not in the graph's order" * transposed
+    return f", its axes being ({order}){aside}"
 
 
 class _ProgramEdits:
@@ -143,10 +154,7 @@ class _ProgramEdits:
             text = f"{verb} the result of {located(operator)} to {after}"
             if before == after:
                 text = f"keep the change from spreading: {text}, as it is now"
-            if len(origin.axes) > 3:  # Whose order is easily mistaken.
-                text += (
-                    f", its axes being ({', '.join('·'.join(dims) or '1' for dims in origin.axes)})"
-                )
+            text += _axis_order(operator, origin)
         if (
             repeats := self._graph.block(operator.block).repeats
         ) > 1 and origin.stacked_axis is None:

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from shardwright.core.arrays import first
+from shardwright.core.progress import Progress
 from shardwright.cost import terms as table
 from shardwright.cost.estimate import Estimate, plan_pipeline
 from shardwright.cost.ops.activations import rerun_share
@@ -31,10 +32,10 @@ _POOLED = ("expert_traffic", "weight_traffic", "gradient_sync", "weight_sync", "
 
 
 def list_collectives(
-    context: ShardingContext, sharding: Sharding, priced: Estimate
+    context: ShardingContext, sharding: Sharding, priced: Estimate, progress: Progress | None = None
 ) -> tuple[ListedCollective, ...]:
     """Costliest first. `priced` is the estimate of this sharding."""
-    step = _Step(context, sharding, priced)
+    step = _Step(context, sharding, priced, progress or Progress())
     entries = list(step.entries())
     pools_s: dict[str | None, float] = defaultdict(float)
     for entry in entries:
@@ -53,10 +54,13 @@ def list_collectives(
 class _Step:
     """Counts the runs of each collective. A pooled part's `exposed_s` is yet to be scaled."""
 
-    def __init__(self, context: ShardingContext, sharding: Sharding, priced: Estimate) -> None:
+    def __init__(
+        self, context: ShardingContext, sharding: Sharding, priced: Estimate, progress: Progress
+    ) -> None:
         self._context, self._sharding, self._plan = context, sharding, priced.plan
         self._pace, self._pipeline = priced.pacing_stage, plan_pipeline(context.job, priced.plan)
-        self._sites = list(sites(context, sharding))
+        self._sites = list(progress.checked(sites(context, sharding)))
+        self._progress = progress
         self._blocks = {block.name: number for number, block in enumerate(context.graph.blocks)}
         self._terms = np.zeros((len(Term), len(self._blocks), 1))
         for site in self._sites:
@@ -65,7 +69,7 @@ class _Step:
         self._shares = exposed_shares(context.job, context.plans, self._terms)
 
     def entries(self) -> Iterator[ListedCollective]:
-        for site in self._sites:
+        for site in self._progress.checked(self._sites):
             if site.of_weight:
                 yield from (self._of_weight(site, run) for run in site.runs)
             else:

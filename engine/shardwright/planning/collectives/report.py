@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from shardwright.core.progress import Progress
 from shardwright.cost.estimate import Estimate
 from shardwright.planning.collectives.diagnoses import ShardingDiagnosis, diagnose
 from shardwright.planning.collectives.entry import ListedCollective
@@ -22,9 +23,9 @@ class Collectives:
     notes: tuple[str, ...]
 
 
-def collectives_of(job: Job, sharded: Sharded) -> Collectives:
+def collectives_of(job: Job, sharded: Sharded, progress: Progress | None = None) -> Collectives:
     priced, solved = sharded.estimate, sharded.objective is not None
     context = ShardingContext.of(job, priced.plan)
-    entries = list_collectives(context, sharded.sharding, priced)
+    entries = list_collectives(context, sharded.sharding, priced, progress)
     diagnoses = () if solved else diagnose(context, sharded.sharding, priced, entries)
     return Collectives(entries, diagnoses, priced, solved, sharded.notes)

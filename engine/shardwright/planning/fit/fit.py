@@ -185,6 +185,6 @@ def _notes(
 
 def host_note(job: Job) -> str:
     return (
-        "The host's memory is not given, so offload was tried only where weights and optimizer fit "
-        f"in {assumed_host_gib(job):,.0f} GiB. Set cluster.host_memory_gib to have it checked."
+        "The host's memory is not given, so offload of weights and optimizer was tried on a guess "
+        f"of {assumed_host_gib(job):,.0f} GiB. Set cluster.host_memory_gib to have it checked."
     )

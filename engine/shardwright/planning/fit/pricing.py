@@ -74,7 +74,9 @@ def host_needed_gib(offloaded_gib: float) -> int:
 
 
 def assumed_host_gib(job: Job) -> float:
-    return HOST_OVER_DEVICES * job.cluster.devices_per_node * job.cluster.memory_gib
+    """In the same steps as `host_needed_gib`, so that no state that it admits needs more."""
+    host_gib = HOST_OVER_DEVICES * job.cluster.devices_per_node * job.cluster.memory_gib
+    return ceil(host_gib / _HOST_STEP_GIB) * _HOST_STEP_GIB
 
 
 def global_batches(job: Job, micro_batch: Ints) -> Ints:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from shardwright.core.arrays import first
 from shardwright.core.collectives import Collective
+from shardwright.core.progress import Progress
 from shardwright.cost.ops import edges
 from shardwright.cost.ops.operators import price_operator
 from shardwright.cost.terms import (
@@ -110,6 +111,10 @@ class Description:
     edges: tuple[ShardedEdge, ...]
 
     @cached_property
+    def sources(self) -> frozenset[str | None]:
+        return frozenset(operator.source for operator in self.operators)
+
+    @cached_property
     def by_block(self) -> Mapping[str, tuple[list[ShardedOperator], list[ShardedEdge]]]:
         found: dict[str, tuple[list[ShardedOperator], list[ShardedEdge]]] = {}
         for operator in self.operators:
@@ -120,9 +125,12 @@ class Description:
 
 
 def describe(
-    context: ShardingContext, sharding: Sharding, constraints: ShardingConstraints
+    context: ShardingContext,
+    sharding: Sharding,
+    constraints: ShardingConstraints,
+    progress: Progress,
 ) -> Description:
-    writer, graph = _Writer(context, sharding, constraints), context.graph
+    writer, graph = _Writer(context, sharding, constraints, progress), context.graph
     position = {operator.name: index for index, operator in enumerate(graph.order)}
 
     def running_order(edge: Edge) -> int:
@@ -131,8 +139,10 @@ def describe(
     return Description(
         context.stage_mesh.shape,
         graph.blocks,
-        tuple(writer.operator(operator) for operator in graph.order),
-        tuple(writer.edge(edge) for edge in sorted(graph.edges, key=running_order)),
+        tuple(writer.operator(operator) for operator in progress.checked(graph.order)),
+        tuple(
+            writer.edge(edge) for edge in progress.checked(sorted(graph.edges, key=running_order))
+        ),
     )
 
 
@@ -142,13 +152,17 @@ def _total(terms: Terms, wanted: Iterable[Term]) -> float:
 
 class _Writer:
     def __init__(
-        self, context: ShardingContext, sharding: Sharding, constraints: ShardingConstraints
+        self,
+        context: ShardingContext,
+        sharding: Sharding,
+        constraints: ShardingConstraints,
+        progress: Progress,
     ) -> None:
         self._setting, self._sharding, self._constraints = context, sharding, constraints
         self._mesh = context.stage_mesh.shape
         self._priced = {
             name: price_operator(context, operator, [sharding[name]])
-            for name, operator in context.graph.operators.items()
+            for name, operator in progress.checked(context.graph.operators.items())
         }
 
     def operator(self, operator: Operator) -> ShardedOperator:

@@ -129,13 +129,13 @@ class Formulation:
 class TermWeights:
     """Turns cost terms into seconds of the step and into bytes on each memory row."""
 
-    def __init__(self, context: ShardingContext, plan: Plan) -> None:
+    def __init__(self, context: ShardingContext, plan: Plan, progress: Progress) -> None:
         moments = plan_snapshots(context.job, plan)
         stages = [np.flatnonzero(moments.stage == stage) for stage in range(plan.pp)]
         rows = np.concatenate([moments.undominated(stage) for stage in stages])
         self.row_stages = moments.stage[rows]
         self._rows = moments.coefficients[rows]
-        self._weights = time_weights(context, plan_pipeline(context.job, plan))
+        self._weights = time_weights(context, plan_pipeline(context.job, plan), progress)
         self._block = {block.name: number for number, block in enumerate(context.graph.blocks)}
         # Untied layers share their arrays. An amount is held so that its `id` stays its own.
         self._costs: dict[tuple[EdgeTable, bytes], Table] = {}
@@ -179,7 +179,9 @@ def formulate(
 ) -> Formulation:
     """`step_s` only scales the tie-break. `earlier` differs in its constraints alone."""
     graph, section = context.graph, context.job.sharding
-    term_weights = context.once(("weights", section.gamma), lambda: TermWeights(context, plan))
+    term_weights = context.once(
+        ("weights", section.gamma), lambda: TermWeights(context, plan, progress)
+    )
     options, followed = choices(context, constraints), leaders(context)
     number = {name: index for index, name in enumerate(options)}
     nodes, edges, following = [], [], []

@@ -84,9 +84,9 @@ def memory_limit_gib(job: Job, plan: Plan, recipe_gib: float) -> float:
     return job.sharding.memory_gib or float(max(safe, min(recipe_gib, most)))
 
 
-def as_is(job: Job, plan: Plan) -> Sharded:
+def as_is(job: Job, plan: Plan, progress: Progress | None = None) -> Sharded:
     """The recipe with its pins, priced and described, without solving."""
-    return Sharder(job, plan).as_is()
+    return Sharder(job, plan, progress).as_is()
 
 
 def shard(job: Job, plan: Plan, progress: Progress | None = None) -> Sharded:
@@ -258,7 +258,7 @@ class Sharder:
         return replace(shown, status=status, conflict=conflict, notes=(why, what, *notes))
 
     def _estimate(self, sharding: Sharding) -> Estimate:
-        return from_terms(self.job, self.plan, block_terms(self.context, sharding))
+        return from_terms(self.job, self.plan, block_terms(self.context, sharding, self.progress))
 
     def _priced(self, sharding: Sharding) -> Estimate:
         is_recipe = sharding == self.constraints.recipe
@@ -266,7 +266,7 @@ class Sharder:
 
     def described(self, sharding: Sharding) -> Sharded:
         priced = self._priced(sharding)
-        description = describe(self.context, sharding, self.constraints)
+        description = describe(self.context, sharding, self.constraints, self.progress)
         cannot_run = () if self.job.framework.runs_any_sharding else _beyond_recipe(description)
         notes = []
         if cannot_run:

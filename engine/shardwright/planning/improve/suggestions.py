@@ -26,7 +26,6 @@ from shardwright.planning.search.cluster_size import fewest_devices
 from shardwright.planning.search.search import Ranking, Search
 from shardwright.planning.select import with_plan
 from shardwright.spec.job import Job
-from shardwright.spec.search import SearchSection
 
 MOST = 5
 
@@ -121,9 +120,8 @@ def _settings(
 
 
 def _within_family(job: Job, best: Estimate) -> Job:
-    family = SearchSection.read({key: getattr(best.plan, key) for key in _FAMILY}, "search")
-    bounds = {key: getattr(family, key) for key in _FAMILY}
-    return replace(job, search=job.search.model_copy(update=bounds))
+    family = {key: getattr(best.plan, key) for key in _FAMILY}
+    return replace(job, search=job.search.with_bounds(family))
 
 
 def _priced(

@@ -9,7 +9,6 @@ from shardwright.planning.check.check import check
 from shardwright.planning.search.search import Search
 from shardwright.planning.select import with_plan
 from shardwright.spec.job import Job
-from shardwright.spec.search import SearchSection
 
 _DEGREES = ("tp", "pp", "cp", "ep")
 # That a plan does without these needs a reason too.
@@ -53,8 +52,7 @@ def reasons(job: Job, chosen: Estimate, progress: Progress) -> tuple[Reason, ...
 
 
 def _best(job: Job, key: str, bound: object, progress: Progress) -> Estimate | None:
-    update = {key: getattr(SearchSection.read({key: bound}, "search"), key)}
-    bounded = replace(job, plan=None, search=job.search.model_copy(update=update))
+    bounded = replace(job, plan=None, search=job.search.with_bounds({key: bound}))
     try:
         search = Search(bounded, progress.quiet())
     except InputError:  # The bounds allow nothing.

@@ -19,13 +19,8 @@ from shardwright_app.figures.wording import AXIS, axes_line, layout_line
 
 PHASES = {"forward": "↓", "backward": "↑", "recompute": "↻"}
 DEPARTURE, PIN = "◆", "⚑"
-SHORT_NAMES = {
-    "all-gather": "AG",
-    "reduce-scatter": "RS",
-    "all-reduce": "AR",
-    "all-to-all": "A2A",
-    "collective-permute": "P2P",
-}
+# The parts of a step that bring replicas' gradients and weights into line.
+_SYNC = ("gradient_sync", "weight_sync")
 # At a zoom of 1: of text, of a card, and beside a card's text.
 SIZE, HEIGHT, PADDING = 11.5, 18.0, 5.0
 
@@ -99,9 +94,9 @@ def common_splits(description: Description) -> tuple[str, ...]:
 
 
 class CardFactory:
-    def __init__(self, description: Description, theme: Theme, backward: bool) -> None:
-        self._theme, self._backward = theme, backward
-        self.common = common_splits(description)
+    def __init__(self, common: tuple[str, ...], theme: Theme, backward: bool) -> None:
+        """The `common` splits are in the legend, and are left out where room is short."""
+        self._common, self._theme, self._backward = common, theme, backward
         self._collectives: dict[Selection, Card] = {}
         # A long graph has few layouts, many times over.
         self._layout = cache(partial(layout_line, theme=theme))
@@ -194,19 +189,27 @@ class CardFactory:
         over = axes_line(tuple(dict.fromkeys(a for entry in entries for a in entry.axes)), theme)
         total = (self._quiet(" "), TextRun(format_time(total_s(entries)), theme.text, bold=True))
         long = TextRun(f"{', '.join(kinds)} ", theme.text)
-        short = TextRun(f"{' '.join(SHORT_NAMES[kind] for kind in kinds)} ", theme.text)
+        # The entries come costliest first.
+        names = [f"{kinds[0]} and {len(kinds) - 1} more", f"{kinds[0]} etc."]
+        if len(kinds) == 1:
+            names = kinds * 2
+        if all(entry.part in _SYNC for entry in entries):
+            names = ["replica sync", "sync"]
+        brief, briefest = (TextRun(f"{name} ", theme.text) for name in names)
         return [
             (joined(each(sized=True)),),
             (joined(each(sized=False)),),
             ((long, *over, *total),),
-            ((short, *over, *total),),
-            ((short, total[1]),),
+            ((brief, *over, *total),),
+            ((briefest, *over, *total),),
+            ((briefest, total[1]),),
+            ((*over, *total),),
             (total[1:],),
         ]
 
     def _splits(self, layout: str) -> Line:
         split = [word for word in layout.split() if AXIS.search(word)]
-        own = [word for word in split if word not in self.common]
+        own = [word for word in split if word not in self._common]
         return self._layout(" ".join(own)) if own else ()
 
     def _quiet(self, text: str) -> TextRun:

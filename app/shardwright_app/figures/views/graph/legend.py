@@ -1,6 +1,5 @@
 """The key to the signs that a graph uses."""
 
-from shardwright.model.graph import Kind
 from shardwright.planning.ilp.description import Description
 from shardwright_app.figures.toolkit.text import Line, TextRun
 from shardwright_app.figures.toolkit.theme import Theme
@@ -29,16 +28,11 @@ def legend_entries(
         )
     drawn, operators = [e for some in traffic.at.values() for e in some], description.operators
     phases = {entry.phase for entry in drawn}
-    # A label of one kind has room for its name, unless it lies beside a weight.
-    mixed = (own for some in traffic.at.values() if len(own := {e.kind for e in some}) > 1)
-    weights = {operator.name for operator in operators if operator.kind is Kind.PARAMETER}
-    kinds = {entry.kind for entry in drawn if entry.operator in weights}.union(*mixed)
     # Each sign, its meaning, and whether the picture has it.
     signs = [
         (cards.DEPARTURE, "changed", any(op.differs and op.kind.computes for op in operators)),
         (cards.PIN, "pinned", any(operator.pinned for operator in operators)),
         *((sign, phase, phase in phases) for phase, sign in cards.PHASES.items()),
-        *((sign, kind, kind in kinds) for kind, sign in cards.SHORT_NAMES.items()),
         ("+", "partial sum", any("+" in operator.output for operator in operators)),
         *((word, f"on every {word.partition('/')[0]} dim", True) for word in common),
     ]
@@ -47,10 +41,11 @@ def legend_entries(
         for sign, meaning, shown in signs
         if shown
     ]
+    entries.append((TextRun("sizes are per device", theme.muted),))
     present = {operator.kind for operator in operators}
     hues = dict(entry for kind, entry in KINDS.items() if kind in present and not heat.of_operators)
     entries += [
         (TextRun("█", theme.tint(hue, 0.3)), TextRun(f" {name}", theme.muted))
         for name, hue in hues.items()
     ]
-    return [*entries, (TextRun("sizes are per device", theme.muted),)]
+    return entries

@@ -180,7 +180,7 @@ class Scene:
         boxes: list[Box] = []
         for (x, _), card in zip(found, cards, strict=True):
             widths = [width_of(lines[0], SIZE) + 2 * PADDING + 4 for lines in card.wordings]
-            width = next((width for width in widths if width <= room), widths[-3])
+            width = next((width for width in widths if width <= room), widths[-4])
             left = max(x - width / 2, boxes[-1].right + 4 if boxes else _INSET)
             boxes.append(Box(left, y - height / 2 - lift, width, height))
         right = self.size[0] - _INSET

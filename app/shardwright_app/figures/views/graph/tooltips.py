@@ -40,10 +40,14 @@ def operator_text(operator: ShardedOperator, edges: list[ShardedEdge]) -> str:
 def edge_text(edge: ShardedEdge) -> str:
     same = edge.made == edge.wanted
     layouts = [edge.made] if same else [f"made as {edge.made}", f"needed as {edge.wanted}"]
+    return "\n".join([f"{edge.source} → {edge.target}", *layouts, *transfer_lines(edge)])
+
+
+def transfer_lines(edge: ShardedEdge) -> list[str]:
     moves = _transfers(edge) or ["nothing moves"]
     if edge.kept_bytes:
         moves.append(f"{format_bytes(edge.kept_bytes)} kept for the backward pass")
-    return "\n".join([f"{edge.source} → {edge.target}", *layouts, *moves])
+    return moves
 
 
 def _transfers(owner: ShardedOperator | ShardedEdge) -> list[str]:

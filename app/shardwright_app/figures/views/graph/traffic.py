@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TypeAlias
 
 from shardwright.model.graph import Kind
 from shardwright.planning.collectives.entry import ListedCollective
@@ -10,6 +12,9 @@ from shardwright_app.figures.selection import Selection
 
 # Times this near are written alike.
 _TIE = 0.995
+
+# For each edge and operator: the one at which its collectives are drawn, and in which block.
+Places: TypeAlias = dict[Selection, tuple[Selection, str]]
 
 
 def edge_selection(edge: ShardedEdge) -> Selection:
@@ -26,26 +31,31 @@ def total_s(entries: Iterable[ListedCollective]) -> float:
     return sum(entry.time_s for entry in entries)
 
 
-class PlacedTraffic:
-    """A place is an edge or an operator. Those of an operator's weights share its first edge's."""
+def places_of(description: Description) -> Places:
+    """Those of an operator's weights share the place of its first weight's edge."""
+    weights = {op.name for op in description.operators if op.kind is Kind.PARAMETER}
+    places: Places = {}
+    firsts: dict[tuple[str, str], Selection] = {}
+    for edge in description.edges:
+        own = edge_selection(edge)
+        places[own] = own, edge.block
+        if edge.source in weights:
+            places[own] = firsts.setdefault((edge.block, edge.target), own), edge.block
+            places.setdefault(Selection("operator", edge.source), places[own])
+    for operator in description.operators:
+        own = Selection("operator", operator.name)
+        places.setdefault(own, (own, operator.block))
+    return places
 
-    def __init__(self, description: Description, entries: Sequence[ListedCollective]) -> None:
-        named = {operator.name: operator for operator in description.operators}
-        moved: dict[Selection, tuple[Selection, str]] = {}
-        firsts: dict[tuple[str, str], Selection] = {}
-        for edge in description.edges:
-            own = edge_selection(edge)
-            moved[own] = own, edge.block
-            if named[edge.source].kind is Kind.PARAMETER:
-                moved[own] = firsts.setdefault((edge.block, edge.target), own), edge.block
-                moved.setdefault(Selection("operator", edge.source), moved[own])
+
+class PlacedTraffic:
+    def __init__(self, places: Places, entries: Sequence[ListedCollective]) -> None:
         self.at: dict[Selection, list[ListedCollective]] = {}
         self.block_s: defaultdict[str, float] = defaultdict(float)
         # The place and the block of the first entry, which is the costliest.
         self.costliest: tuple[Selection, str] | None = None
         for entry in entries:
-            own = entry_selection(entry)
-            place, block = moved.get(own) or (own, named[entry.operator].block)
+            place, block = places[entry_selection(entry)]
             self.at.setdefault(place, []).append(entry)
             self.block_s[block] += entry.time_s
             self.costliest = self.costliest or (place, block)
@@ -55,7 +65,7 @@ class PlacedTraffic:
         """The time at the costliest collective's place, with the others that are there."""
         return total_s(self.at[self.costliest[0]]) if self.costliest else 0.0
 
-    @property
+    @cached_property
     def solid(self) -> frozenset[Selection]:
         """That place and each that takes as long, so that colour follows the figure shown."""
         least_s = _TIE * self.solid_s

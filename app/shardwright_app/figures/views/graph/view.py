@@ -2,7 +2,7 @@
 
 from matplotlib.figure import Figure
 
-from shardwright.planning.ilp.description import Description, ShardedEdge, ShardedOperator
+from shardwright.planning.ilp.description import Description, ShardedOperator
 from shardwright_app.figures.lazy_data import missing_fields
 from shardwright_app.figures.selection import Selection
 from shardwright_app.figures.subject import Subject
@@ -20,13 +20,13 @@ from shardwright_app.figures.views.graph.legend import legend_entries
 from shardwright_app.figures.views.graph.minimap import Minimap
 from shardwright_app.figures.views.graph.painter import Painter
 from shardwright_app.figures.views.graph.scene import HEADER, Page, Scene
-from shardwright_app.figures.views.graph.traffic import PlacedTraffic, edge_selection
+from shardwright_app.figures.views.graph.traffic import PlacedTraffic
 from shardwright_app.figures.wording import SMALL, TOP, heading, plan_line
 from shardwright_app.phrases import costliest, job_title
 
 _LEGEND_ROW, _LEGEND_GAP = 14.5, 13.0
 # From these widths, one row holds the key, and two.
-_WIDE_PX, _NARROW_PX = 1380, 720
+_WIDE_PX, _NARROW_PX = 1030, 600
 # Between rows: as a rule, where that would cut a layer, and where there is height to spare.
 _GAP, _TIGHT_GAP, _WIDEST_GAP = 28.0, 20.0, 38.0
 _READABLE_ZOOM, _LARGEST_FIRST_ZOOM, _EXPORT_ZOOM = 0.82, 1.45, 1.9
@@ -48,12 +48,10 @@ class GraphView(View):
         super().__init__(figure, theme)
         self._cache = DiagramCache(_NOTHING)
         self._diagrams: list[Diagram] = []
-        self._factory = CardFactory(_NOTHING, theme, True)
-        self._traffic, self._heat = PlacedTraffic(_NOTHING, ()), Heat({}, "")
+        self._factory = CardFactory((), theme, True)
+        self._traffic, self._heat = PlacedTraffic({}, ()), Heat({}, "")
         self.scene = Scene(Page((), (), _GAP), (1, 1), self._factory, self._traffic)
         self._opened: set[str] = set()
-        self._operators: dict[Selection, ShardedOperator] = {}
-        self._edges: dict[Selection, ShardedEdge] = {}
         self._stressed: set[Selection] = set()
         self._key: list[Line] = []
         # The first picture is of this operator's block. It is chosen once for a plan, so that
@@ -65,28 +63,28 @@ class GraphView(View):
 
     def prepare(self, subject: Subject) -> None:
         description, values = subject.sharded.description, self.values
-        operators = {Selection("operator", op.name): op for op in description.operators}
-        if operators.keys() != self._operators.keys():
-            self._diagrams, self._focused_plan, self.viewport.moved = [], "", False
-        self._operators = operators
-        self._edges = {edge_selection(edge): edge for edge in description.edges}
+        if self._cache.description is not description:
+            old, new = (
+                {op.name for op in d.operators} for d in (self._cache.description, description)
+            )
+            if old != new:
+                self._diagrams, self._focused_plan, self.viewport.moved = [], "", False
+            self._cache = DiagramCache(description)
+        if subject.diagram_cache and subject.diagram_cache.description is description:
+            self._cache = subject.diagram_cache
         missing = missing_fields(self.lazy_fields, subject)
         if missing and (self._diagrams or "diagram_cache" in missing):
             return  # The last picture stays until this one is whole.
-        if subject.diagram_cache and subject.diagram_cache.description is description:
-            self._cache = subject.diagram_cache
-        elif self._cache.description is not description:
-            self._cache = DiagramCache(description)
+        operators, common = self._cache.operators, self._cache.common
         self._diagrams = self._cache.diagrams[bool(values["parameters"])]
         entries = subject.collectives.entries if subject.collectives else ()
         shown = [entry for entry in entries if values["backward"] or entry.phase == "forward"]
-        self._traffic = PlacedTraffic(description, shown)
+        self._traffic = PlacedTraffic(self._cache.places, shown)
         self._heat = heat_of(str(values["heat"]), description, self._traffic)
-        self._factory = CardFactory(description, self.palette, bool(values["backward"]))
+        self._factory = CardFactory(common, self.palette, bool(values["backward"]))
         self._stressed = {
             key for key, op in operators.items() if (op.differs if op.kind.computes else op.pinned)
         }
-        common = self._factory.common
         self._key = legend_entries(description, self.theme, self._traffic, self._heat, common)
         if self._focused_plan != subject.plan.name and not self.viewport.moved:
             self._focused_plan = "" if missing else subject.plan.name
@@ -123,7 +121,7 @@ class GraphView(View):
 
     def paint(self, sheet: Sheet, subject: Subject) -> None:
         if not self._diagrams:
-            self.say(sheet, f"Laying out {len(self._operators):,} operators…")
+            self.say(sheet, f"Laying out {len(self._cache.description.operators):,} operators…")
             return
         theme, viewport, width = self.palette, self.viewport, self.size[0]
         rect, selected, block_s = viewport.rect, self.selection, self._traffic.block_s
@@ -184,10 +182,10 @@ class GraphView(View):
             self.viewport.reveal(box)
 
     def describe(self, selection: Selection) -> str:
-        if operator := self._operators.get(selection):
-            leaving = [edge for edge in self._edges.values() if edge.source == operator.name]
+        if operator := self._cache.operators.get(selection):
+            leaving = [edge for edge in self._cache.edges.values() if edge.source == operator.name]
             return tooltips.operator_text(operator, leaving)
-        if edge := self._edges.get(selection):
+        if edge := self._cache.edges.get(selection):
             return tooltips.edge_text(edge)
         for diagram in self._diagrams:
             if selection == Selection("block", name := diagram.block.name):
@@ -200,9 +198,9 @@ class GraphView(View):
         self._opened, self._focus = {main.block.name}, next(iter(main.members), None)
         if self._traffic.costliest:
             place, block = self._traffic.costliest
-            edge = self._edges.get(place)
+            edge = self._cache.edges.get(place)
             names = (edge.target, edge.source) if edge else (place.key,)
-            ends = [self._operators[Selection("operator", name)] for name in names]
+            ends = [self._cache.operators[Selection("operator", name)] for name in names]
             self._focus = next((end for end in ends if end.block == block), self._focus)
             is_layers = any(d.block.name == block and d.block.repeats > 1 for d in self._diagrams)
             self._opened = {block} if is_layers else {block, main.block.name}
@@ -245,7 +243,9 @@ class GraphView(View):
         return next((frame for d, frame in self.scene.frames if d.block.name == block), None)
 
     def _block_of(self, selection: Selection | None) -> str | None:
-        owner = selection and (self._operators.get(selection) or self._edges.get(selection))
+        owner = selection and (
+            self._cache.operators.get(selection) or self._cache.edges.get(selection)
+        )
         blocks = {diagram.block.name for diagram in self._diagrams}
         return owner.block if owner and owner.block in blocks else None
 

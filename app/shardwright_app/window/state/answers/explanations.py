@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from shardwright.core.units import GIB, format_bytes, format_time
 from shardwright.planning.collectives.diagnoses import ShardingDiagnosis
+from shardwright.planning.ilp.description import ShardedEdge
 from shardwright.planning.ilp.explain import EdgeExplanation
 from shardwright.planning.verify.verify import TOLERANCE, Verification
 from shardwright_app import sizing_words
@@ -14,6 +15,7 @@ from shardwright_app.phrases import counted, printable, without_folder
 from shardwright_app.window.state.session import Topic
 from shardwright_app.window.state.wording import sentence
 
+PARTIAL_SUM = "partial sum"
 _FAULTS = {
     "program.reshape": "A reshape breaks a split",
     "program.activations": "Activations move, and not the weight",
@@ -28,6 +30,8 @@ class Paragraph(NamedTuple):
     title: str
     lines: tuple[str, ...] = ()
     figures: Mapping[str, str] = {}
+    # A heading, and then for each dim the mesh axes that split it at two places.
+    layouts: tuple[tuple[str, str, str], ...] = ()
 
 
 def topic_sections(topic: Topic) -> list[Paragraph]:
@@ -55,12 +59,33 @@ def topic_title(topic: Topic) -> str:
     return printable(f"{topic.kind} over {', '.join(topic.axes) or 'no axis'}")
 
 
-def edge_sections(explained: EdgeExplanation) -> list[Paragraph]:
+def layout_rows(edge: ShardedEdge, backward: bool) -> tuple[tuple[str, str, str], ...]:
+    """The dims that are split at either end; none if the tensor is whole at both."""
+    texts = (edge.gradient_made, edge.gradient_wanted) if backward else (edge.made, edge.wanted)
+    made, wanted = map(_axes_by_dim, texts)
+    rows = [
+        (dim, made.get(dim, ""), wanted.get(dim, ""))
+        for dim in made | wanted
+        if made.get(dim) or wanted.get(dim)
+    ]
+    return (("gradient" if backward else "tensor", "as made", "as needed"), *rows) if rows else ()
+
+
+def _axes_by_dim(layout: str) -> dict[str, str]:
+    words = layout.split()
+    splits = (word.partition("/") for word in words if not word.startswith("+"))
+    summed = "/".join(word[1:] for word in words if word.startswith("+"))
+    return {dim: axes for dim, _, axes in splits} | {PARTIAL_SUM: summed}
+
+
+def edge_sections(explained: EdgeExplanation, backward: bool) -> list[Paragraph]:
+    """With `backward`, the gradient comes first."""
+    ways = (explained.forward, explained.backward)[:: -1 if backward else 1]
     costs = {part: format_time(time_s) for part, time_s in explained.time_s.items() if time_s}
     if explained.memory_gib:
         costs["memory"] = format_bytes(explained.memory_gib * GIB)
     return [
-        Paragraph("Why it is there", tuple(filter(None, (explained.forward, explained.backward)))),
+        Paragraph("Why it is there", ways, layouts=layout_rows(explained.edge, backward)),
         Paragraph("What it adds to a step", figures=costs),
     ]
 

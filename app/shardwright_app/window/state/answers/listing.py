@@ -68,7 +68,7 @@ class Lister:
         if not (mine and mine.job.mesh and mine.job.cluster.devices == compiled.devices):
             return False
         # Two programs may share a helper's line, so it takes most of them.
-        lines = {op.source for op in mine.sharded.description.operators}
+        lines = mine.sharded.description.sources
         return 2 * sum(source in lines for source in compiled.sources) > len(compiled.sources)
 
     def open(self, compiled: CompiledFile) -> None:
@@ -79,11 +79,11 @@ class Lister:
         session = self._session
         subject, job = session.current, session.job
         if self.side == "compiled" and self.compiled and job and not session.reading:
-            graph = session.mine.sharded.description if session.mine and self.has_graph else None
-            beside = (job, graph) if graph else None
+            sharded = session.mine.sharded if session.mine and self.has_graph else None
+            beside = (job, sharded.description) if sharded else None
             cluster = _cluster_for(self.compiled, job, session.document.now.data)
             settings = {"cluster": cluster, "mesh": self.compiled_mesh}
-            key = (self.compiled, job if beside else None, id(graph), repr(settings))
+            key = (self.compiled, job if beside else None, sharded, repr(settings))
             self.task.run(key, partial(_compiled, self.compiled, beside, settings))
         elif subject and session.mine and self.side == "difference":
             self.task.run((self.side, subject.sharded), partial(_both, session.mine, subject))
@@ -105,8 +105,8 @@ def place_of(topic: Topic, subject: Subject | None, listing: Listing | None) -> 
     return Selection("operator", named[0].name) if named else None
 
 
-def _one(subject: Subject, _: Progress) -> Listing:
-    found = collectives_of(subject.job, subject.sharded)
+def _one(subject: Subject, progress: Progress) -> Listing:
+    found = subject.collectives or collectives_of(subject.job, subject.sharded, progress)
     step_s, exposed_s = found.estimate.step_s, sum(entry.exposed_s for entry in found.entries)
     headline = f"{format_time(step_s)} a step"
     if found.estimate.verdict == "fails":
@@ -125,8 +125,9 @@ def _one(subject: Subject, _: Progress) -> Listing:
     return Listing(headline, detail, found.entries, found.diagnoses, (), notes, has_hidden)
 
 
-def _both(mine: Subject, solvers: Subject, _: Progress) -> Listing:
-    old, new = (by_kind(collectives_of(s.job, s.sharded).entries) for s in (mine, solvers))
+def _both(mine: Subject, solvers: Subject, progress: Progress) -> Listing:
+    both = (s.collectives or collectives_of(s.job, s.sharded, progress) for s in (mine, solvers))
+    old, new = (by_kind(each.entries) for each in both)
     changes = [
         TrafficChange(*key, *(sum(e.time_s for e in side.get(key, ())) for side in (old, new)))
         for key in old | new

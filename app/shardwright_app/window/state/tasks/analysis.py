@@ -76,7 +76,7 @@ def analyse(
     plan = None
     if job.plan is not None:
         checked = check(job, job.plan)
-        own = as_is(job, checked.plan) if checked.valid else None
+        own = as_is(job, checked.plan, progress) if checked.valid else None
         if picked and own is None:
             yield PlanOutdated(checked.findings[0].message)
             return
@@ -101,7 +101,7 @@ def analyse(
             # The search may have chosen the batch too, which a plan section cannot say.
             if plan.global_batch == job.training.global_batch:
                 yield check(job, PlanSection.read(brief_section(job, plan), "plan"))
-            yield as_is(job, plan)
+            yield as_is(job, plan, progress)
         if not (known and complete) and len(ranking.plans) == FIRST_PLANS < ranking.fitting:
             whole = search(job, LISTED_PLANS if every else LISTED_FAMILIES, progress, every=every)
             yield with_headroom(whole, progress)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from threading import Condition, Event, Lock, Thread
+from threading import Condition, Event, Thread
 from time import monotonic
 from typing import TypeAlias
 
@@ -18,8 +18,8 @@ _REPORT_EVERY_S = 0.05
 # Of the event loop: one to take a result, one to draw its figure, one to paint.
 _TURNS_TO_SHOW = 3
 _LONGEST_TURN_S = 0.2
-# Held while the window shows any worker's result. The others wait for it when they next report.
-_SHOWING = Lock()
+# The window is busy if it takes longer than this to answer.
+_ANSWER_S = 0.004
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,8 @@ class Worker:
         self._waiting: tuple[Work, Progress, float] | None = None
         self._latest = Progress()
         self._closed = False
+        self._answered, self._asked_s = Event(), 0.0
+        self._answered.set()
         self._thread = Thread(target=self._serve, name=THREAD_NAME, daemon=True)
 
     def submit(self, work: Work, pause_s: float = 0.0) -> None:
@@ -54,13 +56,11 @@ class Worker:
 
         def report(name: str, done: int, total: int) -> None:
             nonlocal last_label, last_s
-            with _SHOWING:
-                pass
             if name != last_label or monotonic() - last_s > _REPORT_EVERY_S:
                 last_label, last_s = name, monotonic()
                 self._send(progress, Activity(name, done, total))
 
-        self._latest = progress = Progress(report)
+        self._latest = progress = Progress(report, lambda: self._give_way(progress))
         with self._wake:
             self._waiting = (work, progress, monotonic() + pause_s)
             self._wake.notify()
@@ -85,14 +85,27 @@ class Worker:
             self._receive(message)
 
     def _give_way(self, progress: Progress) -> None:
-        """The window shows a result several times sooner with the interpreter to itself."""
+        """A busy window is several times quicker with the interpreter to itself."""
+        if monotonic() > self._asked_s + _ANSWER_S and self._await_window(progress):
+            self._ask_window()
+
+    def _let_window_show(self, progress: Progress) -> None:
         for _ in range(_TURNS_TO_SHOW):
-            passed = Event()
-            self._post(passed.set)
-            until_s = monotonic() + _LONGEST_TURN_S
-            while not passed.wait(0.01):
-                if progress.cancelled or monotonic() > until_s:
-                    return
+            self._ask_window()
+            if not self._await_window(progress):
+                return
+
+    def _ask_window(self) -> None:
+        self._answered, self._asked_s = Event(), monotonic()
+        self._post(self._answered.set)
+
+    def _await_window(self, progress: Progress) -> bool:
+        """Whether it has answered. Never for long, since it may be waiting for this thread."""
+        while not self._answered.is_set():
+            if progress.cancelled or monotonic() > self._asked_s + _LONGEST_TURN_S:
+                return False
+            self._answered.wait(0.01)
+        return True
 
     def _next(self) -> tuple[Work, Progress] | None:
         with self._wake:
@@ -114,8 +127,7 @@ class Worker:
                 progress.check()
                 for message in work(progress):
                     self._send(progress, message)
-                    with _SHOWING:
-                        self._give_way(progress)
+                    self._let_window_show(progress)
                     progress.check()
             except CancelledError:
                 continue

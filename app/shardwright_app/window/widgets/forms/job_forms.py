@@ -17,7 +17,7 @@ from shardwright_app.window.state.forms.relevance import hidden_keys
 from shardwright_app.window.state.importing import still_missing
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.widgets import common
-from shardwright_app.window.widgets.common import button, column, label, row
+from shardwright_app.window.widgets.common import button, column, digits_px, label, row
 from shardwright_app.window.widgets.findings import FindingCard
 from shardwright_app.window.widgets.forms.editors import FormList, LineEditor, Picker
 from shardwright_app.window.widgets.forms.entries import Entries
@@ -56,7 +56,7 @@ class Forms(QScrollArea):
         self.trained = _list("Weights to train", edits.TRAINED, _TRAINED)
         self.trained.activated.connect(self.trained_chosen)
         name = label("Weights to train")
-        name.setFixedWidth(NAME_DIGITS * self.fontMetrics().horizontalAdvance("0"))
+        name.setFixedWidth(digits_px(self, NAME_DIGITS))
         self._trained_row = QWidget()
         column(self._trained_row, row(name, self.trained, growing=self.trained))
         # The menus fill these with their own commands.
@@ -71,7 +71,7 @@ class Forms(QScrollArea):
         self.setWidget(page)
         self.setWidgetResizable(True)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setMinimumWidth(WIDTH_DIGITS * self.fontMetrics().horizontalAdvance("0"))
+        self.setMinimumWidth(digits_px(self, WIDTH_DIGITS))
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.setFocusProxy(self.editors["model"])
 
