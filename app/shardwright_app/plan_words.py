@@ -58,9 +58,13 @@ def plan_settings(plan: Plan) -> list[str]:
         f"{plan.vpp} chunks a stage": plan.vpp > 1,
         f"{spaced(plan.schedule)} schedule": plan.schedule not in DEFAULT_SCHEDULES
         and (plan.pp > 1 or plan.schedule != "gpipe"),
-        f"recompute {plan.recompute_label}": plan.recompute_label != "none",
+        f"recompute {_recomputed(plan)}": plan.recompute_label != "none",
     }
     return [words for words, matters in shown.items() if matters]
+
+
+def _recomputed(plan: Plan) -> str:
+    return plan.recompute_label.removeprefix("selective of ").replace("+", " + ")
 
 
 def plan_text(plan: Plan) -> str:
@@ -152,7 +156,8 @@ def reason_words(reason: Reason, chosen: Estimate) -> tuple[str, str]:
         closest = f"The closest, {plan_text(other.plan)}, needs {device_memory(other)}."
         return f"{lead}: nothing fits", closest
     speed, plan = speed_beside(other, chosen), other.plan
-    words = f"The best is {plan_text(plan)}, in {device_memory(other)}."
+    which = "best with memory to spare" if other.verdict == "fits" else "best"
+    words = f"The {which} is {plan_text(plan)}, in {device_memory(other)}."
     if other.verdict == "tight":
         speed += f", and {VERDICTS['tight']}"
     if reason.is_unverified:

@@ -86,3 +86,18 @@ def test_the_json_of_plan_has_the_reasons_and_the_roomier_plan(capsys):
     assert best["plan"]["tp"] > 1 and why["tp"]["used"]
     assert why["tp"]["opposite"]["plan"]["tp"] == 1
     assert found["roomier"]["device_gib"] <= 0.9 * best["device_gib"]
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_a_guessed_network_is_mentioned_only_where_it_is_used(capsys, nodes):
+    flags = ["--set", "cluster.device=rtx-4090", "--set", f"cluster.nodes={nodes}"]
+    found = json.loads(printed(capsys, "estimate", "lora-8b", *flags, "--json"))
+    assert any("network is assumed" in each for each in found["caveats"]) == (nodes > 1)
+
+
+@pytest.mark.parametrize("trainer", ["axolotl", "trl"])
+def test_a_trainers_file_accounts_for_expandable_segments(capsys, trainer):
+    flags = ["--to", trainer, "--set", "training.expandable_segments=true"]
+    text = printed(capsys, "export", "lora-8b", *flags)
+    assert ("expandable segments by itself" in text) == (trainer == "axolotl")
+    assert ("expandable_segments:True" in text) == (trainer == "trl")

@@ -397,3 +397,16 @@ def test_a_diagnosis_leads_to_the_line_to_edit(user, shared_data):
     user.settle()
     assert table.items[0].fix_source != table.items[0].source
     assert user.inspector.text.toPlainText().strip().startswith("capture_jax.py:15")
+
+
+def test_a_program_is_offered_the_searchs_plan_where_that_is_faster(start):
+    archive = next(name for name, path in presets.programs().items() if ".pt2" in path.name)
+    user = start(archive, {"cluster.device": "rtx-4090", "cluster.devices_per_node": 8})
+    user.settle()
+    before, best = user.session.mine.estimate, user.session.ranking.best
+    assert best.step_s < 0.9 * before.step_s
+    assert user.debug.better.text().startswith("Another plan is")
+    user.click(user.debug.use_best)
+    user.settle()
+    assert user.session.mine.estimate.step_s == pytest.approx(best.step_s)
+    assert not user.debug.use_best.isVisible()

@@ -45,7 +45,7 @@ def test_from_nothing_to_a_file_for_two_cards_in_five_actions(start, quick, with
     assert written["gradient_accumulation_steps"] * point.micro_batch * 2 == 32
     assert "3090" in user.session.job.cluster.device.name
     assert written["gradient_checkpointing"] == point.recomputes
-    assert ("LoRA adapters" in (tmp_path / "tune.yaml").read_text()) == point.recomputes
+    assert (": LoRA\n" in (tmp_path / "tune.yaml").read_text()) == point.recomputes
     assert user.session.document.now is before
     assert exporter.message.text().startswith(f"Saved as {tmp_path / 'tune.yaml'}.")
     for text in (exporter.message.text(), (tmp_path / "tune.yaml").read_text()):
@@ -108,17 +108,49 @@ def test_the_figure_follows_a_card_and_debug_says_whose_plan_it_shows(start, qui
     assert not user.debug.remark.isVisible()
 
 
-def test_the_answer_says_that_it_leaves_the_jobs_framework(start, quick, without_grid):
+def test_the_ram_that_an_offload_is_said_to_need_is_enough(start, quick, without_grid):
     user = start("lora-8b", {"training.framework": "megatron"})
     user.press("Fit")
     answered(user)
-    assert "Not the job's framework" in user.fit.installs.text()
     host_gib = user.fit.fitter.found.methods["full"].fastest.host_gib
     ram_gib = int(user.fit.methods["full"].detail.text().partition("needs")[2].split()[0])
     assert host_gib < ram_gib
     user.type("cluster.host_memory_gib", str(ram_gib))
     answered(user)
     assert user.fit.fitter.found.methods["full"].fastest.host_gib == host_gib
+
+
+def test_a_pretraining_job_that_is_made_over_in_fit_leaves_nothing_behind(start, without_grid):
+    user = start("llama-70b", {"model": "llama-3.1-8b", "cluster.nodes": 1})
+    editors = user.panels.forms.editors
+    user.press("Fit")
+    assert not editors["training.framework"].isVisible()
+    assert editors["cluster.host_memory_gib"].isVisible()
+    user.choose("cluster.device", "rtx-4090")
+    user.type("cluster.devices_per_node", "2")
+    point = answered(user)
+    minutes = 1024 * 8192 / point.tokens_per_s / 60
+    assert f"every {minutes:,.0f} min, from 1,024 sequences" in user.fit.batch.text()
+    assert "a batch of 16" in user.fit.fitter.found.notes[0]
+    user.click(user.fit.shrink)
+    point = answered(user)
+    assert point.global_batch == 16 and not user.fit.shrink.isVisible()
+
+    user.press("Plan")
+    user.settle()
+    assert user.session.job == point.job
+    assert editors["training.framework"].isVisible()
+    user.command("Undo")
+    assert user.session.job.framework.name == "megatron"
+
+
+def test_a_look_at_fit_leaves_a_pretraining_job_as_it_is(start, without_grid):
+    user = start("llama-70b", {"model": "llama-3.1-8b", "cluster.nodes": 1})
+    user.press("Fit")
+    user.type("training.seq", "4096")
+    answered(user)
+    user.press("Plan")
+    assert user.session.job.framework.name == "megatron"
 
 
 def test_plan_offers_what_fit_found_where_that_is_faster(start, quick, without_grid):

@@ -173,6 +173,7 @@ class Panels:
         front = self.front
         shown = settings().value(f"job-in-{front.title}", int(front.shows_job))
         self.forms.setVisible(str(shown) == "1")
+        self.forms.leave_set_up(front.chooses_set_up)
         self._stack.setCurrentWidget(front)
         self.inspector.hide()
         front.enter()

@@ -88,5 +88,10 @@ def format_time(time_s: float) -> str:
     )
 
 
+def format_duration(time_s: float) -> str:
+    """As `format_time`, but in minutes where seconds are too many to picture."""
+    return f"{time_s / 60:,.0f} min" if time_s >= 300 else format_time(time_s)
+
+
 def format_count(count: float) -> str:
     return _scaled(count, ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"), (1, "")))

@@ -45,6 +45,9 @@ def caveats(job: Job, plan: Plan) -> tuple[str, ...]:
             for (ranks, _), nodes in zip(cluster.tiers, cluster.tier_nodes or (), strict=True)
         ),
         cluster.device.caveat or "": bool(cluster.device.caveat),
+        cluster.device.network_caveat or "": bool(
+            cluster.device.network_caveat and cluster.nodes > 1
+        ),
         f"Left out of time and memory: {', '.join(model.left_out)}.": bool(model.left_out),
         "The vision tower is taken not to be loaded; set training.image_tokens or training.vision "
         "to count it.": bool(model.vision) and job.vision == "none",

@@ -7,14 +7,13 @@ from shardwright.core.documents import Document
 from shardwright.formats.job.reading import resolve
 from shardwright.hardware.local.machine import LOCAL
 from shardwright.planning.edits import edited
-from shardwright.planning.fit.fit import FitResult, MethodFit
+from shardwright.planning.fit.fit import FitResult, MethodFit, usual_batch
 from shardwright.planning.fit.point import FitPoint
 from shardwright.planning.fit.presets import LargestPresets
 from shardwright.spec.job import Job
 from shardwright.spec.overrides import value_at, with_overrides
 
 DEFAULT_SEQ = 2048
-DEFAULT_BATCH_PER_DEVICE = 8
 
 # Any decoder serves to read the rest of a job that has no model.
 _STAND_IN = "llama-3.1-8b"
@@ -37,7 +36,7 @@ def fit_question(document: Document, folder: Path) -> FitQuestion:
     if "training.seq" in unset:
         job = edited(job, {"seq": min(DEFAULT_SEQ, job.model.longest_seq or DEFAULT_SEQ)})
     if "training.global_batch" in unset:
-        job = edited(job, {"global_batch": DEFAULT_BATCH_PER_DEVICE * job.cluster.devices})
+        job = edited(job, {"global_batch": usual_batch(job)})
     return FitQuestion(job, "model" not in unset, supplied)
 
 

@@ -88,6 +88,7 @@ class Device(Section):
     )
     measured: bool = Field(False, description="Published runs on it stand behind these figures.")
     caveat: str | None = Field(None, description="What is doubtful about these figures.")
+    network_caveat: str | None = Field(None, description="Likewise, for more than one node.")
 
 
 class _Slices(Section):

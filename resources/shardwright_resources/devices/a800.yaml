@@ -10,4 +10,4 @@ host_link_gb_per_s: 25
 matmul_efficiency: 0.79
 attention_efficiency: 0.59
 link_efficiency: 0.77
-caveat: The A800 network is assumed to be 4 × 200 Gbit/s a node.
+network_caveat: The A800 network is assumed to be 4 × 200 Gbit/s a node.

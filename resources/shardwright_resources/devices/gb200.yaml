@@ -19,5 +19,5 @@ link_efficiency: 0.66
 link_hop_us: 2.5
 switch_reduces: true
 link_domain: 72
-caveat: The GB200 network is assumed to be 4 × 400 Gbit/s a node.
+network_caveat: The GB200 network is assumed to be 4 × 400 Gbit/s a node.
 measured: true

@@ -16,4 +16,4 @@ portable_attention_efficiency: 0.6
 link_efficiency: 0.76
 link_hop_us: 2.5
 switch_reduces: true
-caveat: The H20 network is assumed to be 4 × 400 Gbit/s a node.
+network_caveat: The H20 network is assumed to be 4 × 400 Gbit/s a node.

@@ -11,4 +11,4 @@ host_link_gb_per_s: 25
 matmul_efficiency: 0.62
 attention_efficiency: 0.45
 link_efficiency: 0.7
-caveat: The L40S network is assumed to be 200 Gbit/s a node.
+network_caveat: The L40S network is assumed to be 200 Gbit/s a node.

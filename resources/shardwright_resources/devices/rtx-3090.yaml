@@ -13,4 +13,4 @@ matmul_efficiency: 0.95
 attention_efficiency: 0.85
 link_efficiency: 0.7
 p2p: false
-caveat: The RTX 3090 network is assumed to be 25 Gbit/s a node.
+network_caveat: The RTX 3090 network is assumed to be 25 Gbit/s a node.

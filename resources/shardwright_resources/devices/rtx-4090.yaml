@@ -14,5 +14,5 @@ attention_efficiency: 0.92
 cache_speedup: 1.40
 link_efficiency: 0.7
 p2p: false
-caveat: The RTX 4090 network is assumed to be 25 Gbit/s a node.
+network_caveat: The RTX 4090 network is assumed to be 25 Gbit/s a node.
 measured: true

@@ -58,6 +58,8 @@ class Session:
         self.effect = ""
         # What Fit last showed for this job. It is no part of the job.
         self.fit_pick: FitPoint | None = None
+        # The user has chosen another model or device there, so the old framework is a leftover.
+        self.made_in_fit = False
         self.last_typed: str | None = None
         self.activity: Activity | None = None
 
@@ -207,7 +209,9 @@ class Session:
         document, job, pick = self.document, self.job, self.fit_pick
         is_unplanned = document.now.data.get("plan") in (None, self._fits_plan)
         is_unsaved = document.modified and document.path is None and not self.has_mesh
-        if pick and job and is_unplanned and is_unsaved and pick.job.framework == job.framework:
+        is_fits = self.made_in_fit or (pick and job and pick.job.framework == job.framework)
+        self.made_in_fit = False
+        if pick and is_fits and is_unplanned and is_unsaved:
             before = document.now
             self.apply(edits.keys_of(pick))
             self._fits_plan = document.now.data.get("plan")

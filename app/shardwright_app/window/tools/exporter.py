@@ -99,7 +99,7 @@ class Exporter(Tool):
         refused = result if isinstance(result, _Refused) else None
         text = _preview(_shown(done)) if done else refused.reason if refused else ""
         if text != self.preview.toPlainText():
-            self._colours.enabled = own is not None
+            self._colours.is_diff = own is not None
             self.preview.setLineWrapMode(_Wrap.WidgetWidth if refused or own else _Wrap.NoWrap)
             self.preview.setPlainText(text)
         self.copy.setEnabled(done is not None)

@@ -55,6 +55,7 @@ class Findings(CardList[Finding, FindingCard]):
         if session.job and checked and checked.valid:
             name = value_words("training.framework", session.job.framework.name)
             rest = "" if notes else ", and the estimate has no caveat"
-            lead = f"{name} has no rule against this plan{rest}."
+            under = "" if session.job.framework.name == "generic" else f" under {name}"
+            lead = f"The plan is valid{under}{rest}."
         self.count = len(notes)
         self.fill(lead, notes)

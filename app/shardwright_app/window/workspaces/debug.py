@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QBoxLayout, QSizePolicy, QStackedLayout, QTabBar, 
 
 from shardwright.core.units import format_count
 from shardwright.cost.estimate import Estimate
+from shardwright.cost.uncertainty import RESOLUTION
 from shardwright.spec.custom_graph import ProgramModel
 from shardwright.spec.overrides import value_at
 from shardwright.spec.presets import device_title
@@ -16,7 +17,7 @@ from shardwright_app.figures.selection import Selection
 from shardwright_app.figures.views.difference import DifferenceView
 from shardwright_app.fit_phrases import METHOD_NAMES, point_settings
 from shardwright_app.phrases import clipped, counted, job_title
-from shardwright_app.plan_words import DOT, plan_title, speed_beside
+from shardwright_app.plan_words import DOT, plan_text, plan_title, speed_beside
 from shardwright_app.window.state.answers.listing import Lister, Listing, Side, place_of
 from shardwright_app.window.state.answers.offers import WayOut
 from shardwright_app.window.state.document import JobDocument
@@ -110,14 +111,25 @@ class DebugWorkspace(Workspace):
         self._bare.setLayout(bare := row(None))
         bare.setContentsMargins(6, 0, 4, 0)
         self.hint = label(wraps=True, tone="muted")
-        self.how = button("How", self._explain_capture, look="link")
+        self.how = button("How to capture", self._explain_capture)
         self.change = button("Change", self.job_requested.emit, look="link")
         self.open = button("Open a program…", self.open_requested.emit)
         self.make_fit = button("", self._make_fit, look="primary")
         self._foot, self._hint_row, listing = QWidget(), QWidget(), QWidget()
-        column(self._hint_row, row(self.hint, self.how, self.change, growing=self.hint))
-        buttons = row(self.make_fit, self.open, None)
-        column(self._foot, self._hint_row, buttons, gap=6, margins=(12, 6, 8, 6))
+        column(self._hint_row, row(self.hint, self.change, growing=self.hint))
+        self.better, self._better_row = label(wraps=True), QWidget()
+        self.use_best = button("Use it", self._use_best, look="link")
+        column(self._better_row, row(self.better, self.use_best, growing=self.better))
+        buttons = row(self.open, self.how, None)
+        column(
+            self._foot,
+            self.make_fit,
+            self._better_row,
+            self._hint_row,
+            buttons,
+            gap=6,
+            margins=(12, 6, 8, 6),
+        )
         column(listing, self.list, self._foot, gap=0).setStretch(0, 1)
         # The inspector goes under the graph, or without one beside the list.
         self._main = splitter(Qt.Orientation.Vertical, self.views)
@@ -220,6 +232,7 @@ class DebugWorkspace(Workspace):
         self._show_changes(lister.side == "difference" and not has_none)
         self._show_hint()
         self._show_remark()
+        self._show_better_plan()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         if self.changes.isVisible():
@@ -349,20 +362,33 @@ class DebugWorkspace(Workspace):
         if pick := self.session.fit_pick:
             self.session.apply(keys_of(pick))
 
+    def _show_better_plan(self) -> None:
+        """A program opens here and not in Plan, and the solver keeps its plan's degrees."""
+        mine, best, text = self.session.mine, self._fitting, ""
+        if best and mine and isinstance(mine.job.model, ProgramModel) and self.lister.has_graph:
+            own = mine.estimate
+            if own.verdict != "fails" and best.tokens_per_s > (1 + RESOLUTION) * own.tokens_per_s:
+                text = f"Another plan is {speed_beside(best, own)}: {plan_text(best.plan)}."
+        self.better.setText(text)
+        self._better_row.setVisible(bool(text))
+
+    def _use_best(self) -> None:
+        if best := self._fitting:
+            self.session.use_plan(best.plan)
+
     def _show_changes(self, wanted: bool) -> None:
         """Above the solver's graph, on which the operators that differ are marked."""
         pane, crowded = self._changes_pane, wanted and self.inspector.isVisible()
         pane.setVisible(wanted)
-        self.views.body.setVisible(not crowded)  # The edits matter more than the graph.
         if not wanted:
             self.changes.loader.load(())
-            return
-        self.changes.display(self.session)
-        if (canvas := self.changes.canvas) and isinstance(canvas.view, DifferenceView):
+        elif (canvas := self.changes.canvas) and isinstance(canvas.view, DifferenceView):
+            self.changes.display(self.session)
             needed_px = int(canvas.view.height_at(self.views.width() - _SCROLL_BAR_PX)) + 1
+            crowded |= needed_px > 0.6 * self.height()
             self.changes.setMinimumHeight(needed_px)
-            most_px = self.height() if crowded else min(needed_px, int(0.6 * self.height()))
-            pane.setMaximumHeight(most_px)
+            pane.setMaximumHeight(self.height() if crowded else needed_px)
+        self.views.body.setVisible(not crowded)  # The edits matter more than the graph.
 
     def _arrange(self, has_graph: bool) -> None:
         if has_graph != self._bare.isHidden():

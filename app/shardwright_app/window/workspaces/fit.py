@@ -1,19 +1,20 @@
 """Fit: what can be trained on these GPUs, and the file that trains it."""
 
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QSizePolicy, QStackedLayout, QWidget
 
+from shardwright.core.units import format_duration
 from shardwright.cost.memory.peak import of_capacity
 from shardwright.formats.exporters.export import TARGETS
 from shardwright.planning.check.fixes import Fix
-from shardwright.planning.fit.fit import FitResult, MethodFit
+from shardwright.planning.fit.fit import FitResult, MethodFit, batch_fix
 from shardwright.planning.fit.point import FitPoint
 from shardwright.planning.fit.setups import METHODS, Method, own_method
 from shardwright.spec.custom_graph import GraphModel
+from shardwright.spec.job import Job
 from shardwright_app import fit_phrases
 from shardwright_app.figures.selection import Selection
 from shardwright_app.figures.views.fit import FitView, cell_of
@@ -43,7 +44,7 @@ from shardwright_app.window.workspaces.workspace import Workspace
 _NO_DECODER = (
     "Fit needs a model that a trainer can load. For a program or a graph, Plan says what fits"
 )
-_NOTES_CHARACTERS = 400
+_NOTES_IN_SIGHT = 2
 _HOST = "Give the host's memory, and only what fits in it is offered."
 _TO_COME = "Here Fit draws the sequence lengths and micro-batches that fit, for each method."
 
@@ -77,6 +78,7 @@ class MethodCard(ChoiceCard):
 class FitWorkspace(Workspace):
     title = "Fit"
     question = "What can I train on these GPUs?"
+    chooses_set_up = True
 
     plan_requested = Signal()
 
@@ -84,6 +86,7 @@ class FitWorkspace(Workspace):
         super().__init__(session, inspector)
         self.fitter = Fitter(session)
         self._remedy: WayOut | None = None
+        self._entered_with: Job | None = None
         self.caption = label(tone="accent", scale="caption")
         self.plan = button("Open it in Plan", self._open_in_plan, look="link")
         self.headline, self.size_words = (
@@ -92,8 +95,10 @@ class FitWorkspace(Workspace):
         )
         self.settings, self.installs = label(wraps=True), label(wraps=True, tone="muted")
         self.primary, self.memory = button("", self._act, look="primary"), MemoryGauge()
-        self._figures = QWidget()
-        column(self._figures, self.headline, self.size_words, self.settings, self.installs, gap=2)
+        self.batch, self.shrink = label(wraps=True), button("", self._shrink_batch, look="link")
+        self._figures, batch = QWidget(), row(self.batch, self.shrink, growing=self.batch)
+        lines = self.headline, self.size_words, batch, self.settings, self.installs
+        column(self._figures, *lines, gap=2)
         card = panel("chosen")
         self.host = button("Set your RAM", self._ask_for_host, _HOST, look="link")
         top = row(self.caption, None, self.host, self.plan)
@@ -155,10 +160,14 @@ class FitWorkspace(Workspace):
 
     def enter(self) -> None:
         self._start_from_example()
+        self._entered_with = self.session.job
 
     def leave(self) -> None:
         session, found = self.session, self.fitter.found
         session.fit_pick = self.pick if found and found.job == session.job else None
+        old, new = self._entered_with, session.job
+        if old and new and (old.model, old.cluster.device) != (new.model, new.cluster.device):
+            session.made_in_fit = True
         session.effect = ""  # It is of the job's own plan, which was not on show here.
         if self.fitter.task.activity:
             self.fitter.task.reset()
@@ -203,9 +212,7 @@ class FitWorkspace(Workspace):
         if session.document.is_placeholder:
             brief += " Choose the cards on the left."
         elif notes and self.notes.isHidden():  # Once the cards are chosen, these matter more.
-            ends = accumulate(map(len, notes))
-            some = [note for note, end in zip(notes, ends, strict=True) if end <= _NOTES_CHARACTERS]
-            brief = " ".join(some or notes[:1])
+            brief = "\n".join(notes[:_NOTES_IN_SIGHT])
         self.machine.setText(brief if "no GPU" in words else sentence(words))
         self.machine.setToolTip(common.tooltip(sentence(words)))
         self.use_machine.setVisible(
@@ -223,8 +230,10 @@ class FitWorkspace(Workspace):
 
     def _show_point(self, point: FitPoint | None, problem: str) -> None:
         fitter = self.fitter
-        for part in (self.size_words, self.installs, self.memory, self.plan):
+        for part in (self.size_words, self.batch, self.installs, self.memory, self.plan):
             part.setVisible(point is not None)
+        fix = batch_fix(point.job) if point else None
+        self.shrink.setVisible(fix is not None)
         common.restyle(self.caption, "tone", "error" if self._remedy else "accent")
         text = "Get the fine-tuning file" if point is None or point.trainers else "Open it in Plan"
         self.primary.setText(
@@ -246,20 +255,24 @@ class FitWorkspace(Workspace):
         recommended = fitter.found and point is fitter.found.recommended
         capacity_gib = point.job.cluster.memory_gib
         caption = "RECOMMENDED" if recommended else "YOUR PICK"
-        if fitter.found and (asked := own_method(fitter.found.job)) != point.method:
+        if fitter.found and (asked := own_method(fitter.found.job)) not in ("full", point.method):
             caption += f", IN PLACE OF THE JOB'S {fit_phrases.METHOD_NAMES[asked].upper()}"
         self.caption.setText(caption)
-        self.headline.setText(
-            f"{fit_phrases.METHOD_NAMES[point.method]}{DOT}{point.tokens_per_s:,.0f} tokens/s"
+        lora = point.job.training.lora
+        method = fit_phrases.METHOD_NAMES[point.method] + (f", rank {lora.rank}" if lora else "")
+        self.headline.setText(f"{method}{DOT}{point.tokens_per_s:,.0f} tokens/s")
+        self.batch.setText(
+            f"An update every {format_duration(point.step_s)}, from "
+            f"{counted(point.global_batch, 'sequence')}"
         )
+        common.restyle(self.batch, "tone", "warning" if fix else "")
+        self.shrink.setText(f"Use {fix.text}" if fix else "")
         trainer = [f"under {TARGETS[point.trainers[0]].title}"] if point.trainers else []
         size = f"Sequences of {point.seq:,} tokens", f"micro-batch {point.micro_batch:,}"
         self.size_words.setText(DOT.join([*size, *trainer]))
         self.settings.setText(f"With {fit_phrases.point_settings(point)}")
-        own = fitter.found.job.framework if fitter.found else point.job.framework
-        other = "" if own.name == point.job.framework.name else f"Not the job's framework{DOT}"
         packages = fit_phrases.to_install(point) or "nothing more"
-        self.installs.setText(f"{other}To install: {packages}")
+        self.installs.setText(f"To install: {packages}")
         fits = f"{of_capacity(point.device_gib, capacity_gib)}{DOT}fits"
         fits += f"{DOT}{fit_phrases.host_need(point)}" if point.host_gib else ""
         self.memory.show_size(fits, point.device_gib / capacity_gib, "fits")
@@ -292,6 +305,10 @@ class FitWorkspace(Workspace):
             self.session.apply(fix.changes)
         self.fitter.method = method
         self.session.select(None)
+
+    def _shrink_batch(self) -> None:
+        if self.session.job and (fix := batch_fix(self.session.job)):
+            self.session.apply(fix.changes)
 
     def _toggle_notes(self) -> None:
         self.notes.setVisible(self.notes.isHidden())

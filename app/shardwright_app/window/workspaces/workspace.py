@@ -20,6 +20,8 @@ class Workspace(QWidget):
     question: ClassVar[str]
     # Whether the job panel is open beside it, until the user says otherwise.
     shows_job: ClassVar[bool] = True
+    # Whether it finds the framework, the method and the plan itself, so that their fields go.
+    chooses_set_up: ClassVar[bool] = False
 
     # With a `WayOut`.
     remedy_requested = Signal(object)

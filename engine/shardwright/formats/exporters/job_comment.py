@@ -23,9 +23,9 @@ def pair(key: str, value: Any) -> str:
     return f"{key}={format_value(value)}"
 
 
-def title(job: Job, plan: Plan) -> str:
+def title(job: Job, plan: Plan, name: str | None = None) -> str:
     devices = f"{job.cluster.devices} x {quoted(job.cluster.device.name)}"
-    return f"{quoted(job.model.name)} on {devices}: {plan.name}"
+    return f"{quoted(job.model.name)} on {devices}: {name or plan.name}"
 
 
 def remark(job: Job, plan: Plan, written: Collection[str], extra: Document) -> str:

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 from shardwright.core.errors import InputError
 from shardwright.core.limits import MAX_DEVICES
 from shardwright.core.progress import Progress
-from shardwright.core.units import DTYPE_BYTES, GIB
+from shardwright.core.units import DTYPE_BYTES, GIB, format_duration
 from shardwright.cost.caveats import caveats
 from shardwright.model.counts import parameters
 from shardwright.model.decoder import build_graph
@@ -29,6 +29,8 @@ Limit: TypeAlias = Literal["positions", "device", "host"]
 # A method, a sequence length and a micro-batch.
 Cell: TypeAlias = tuple[Method, int, int]
 
+# Sequences in a step: as a rule, and at most without a remark.
+_BATCH_PER_DEVICE, _LARGEST_BATCH_PER_DEVICE = 8, 64
 # A parameter's bytes under the leanest settings: weights, gradients and moments.
 _LEAST_BYTES: Mapping[Method, float] = {"full": 2 + 2 + 2, "lora": 2, "qlora": DTYPE_BYTES["nf4"]}
 _NAMES: Mapping[Method, str] = {"full": "full fine-tuning", "lora": "LoRA", "qlora": "QLoRA"}
@@ -79,6 +81,17 @@ def fit(job: Job, progress: Progress | None = None) -> FitResult:
         methods[method] = _method_fit(MethodSearch(job, method, progress), progress)
     recommended = _recommended(job, methods)
     return FitResult(job, methods, recommended, tuple(_notes(job, methods, recommended)))
+
+
+def usual_batch(job: Job) -> int:
+    return _BATCH_PER_DEVICE * job.cluster.devices
+
+
+def batch_fix(job: Job) -> Fix | None:
+    """For a batch of pretraining's size on a few cards, which would make very few updates."""
+    if job.training.global_batch <= _LARGEST_BATCH_PER_DEVICE * job.cluster.devices:
+        return None
+    return Fix({"training.global_batch": usual_batch(job)}, f"a batch of {usual_batch(job):,}")
 
 
 def least_state_gib(job: Job, method: Method) -> float:
@@ -167,6 +180,12 @@ def _notes(
 ) -> Iterator[str]:
     rows = ((each.fastest, each.without_offload, each.longest) for each in methods.values())
     points = [point for row in rows for point in row if point]
+    if recommended and (fix := batch_fix(job)):
+        yield (
+            f"A global batch of {job.training.global_batch:,} makes one update every "
+            f"{format_duration(recommended.step_s)}. For fine-tuning on these devices, "
+            f"{fix.text} is more usual."
+        )
     if altered := dict.fromkeys(point.method for point in points if point.alters_numerics):
         yield (
             "8-bit Adam and bf16 weights alter the numerics: small updates may be lost. "

@@ -32,6 +32,11 @@ class FitPoint:
     trainers: tuple[str, ...]
 
     @property
+    def step_s(self) -> float:
+        sequences = self.global_batch * self.job.training.sequences_per_sample
+        return sequences * self.seq / self.tokens_per_s
+
+    @property
     def recomputes(self) -> bool:
         return bool(self.changes["plan.recompute"] == "full")
 

@@ -1,5 +1,6 @@
 """What the graph says of each operator, weight and collective, in as many words as have room."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ PHASES = {"forward": "↓", "backward": "↑", "recompute": "↻"}
 DEPARTURE, PIN = "◆", "⚑"
 # The parts of a step that bring replicas' gradients and weights into line.
 _SYNC = ("gradient_sync", "weight_sync")
+_DIM = re.compile(r"(\w)\w*")
 # At a zoom of 1: of text, of a card, and beside a card's text.
 SIZE, HEIGHT, PADDING = 11.5, 18.0, 5.0
 
@@ -133,6 +135,9 @@ class CardFactory:
             cost = f"  {PHASES['forward']} {format_time(operator.forward_s)}"
             cost += f"  {PHASES['backward']} {format_time(operator.backward_s)}" * self._backward
         layout = self._layout(operator.output)
+        initials = (
+            run._replace(text=_DIM.sub(r"\1", run.text)) if not run.bold else run for run in own
+        )
         return [
             ((*named, shape, self._quiet(cost)), layout),
             ((*named, shape), layout),
@@ -140,7 +145,7 @@ class CardFactory:
             ((*named, *splits, shape),),
             ((*named, *splits),),
             ((*title, *splits),),
-            ((*title, self._quiet("  "), *(run for run in own if run.bold)),),
+            ((*title, self._quiet("  "), *initials),),
             (title,),
         ]
 
@@ -203,7 +208,7 @@ class CardFactory:
             ((brief, *over, *total),),
             ((briefest, *over, *total),),
             ((briefest, total[1]),),
-            ((*over, *total),),
+            ((TextRun("traffic", theme.text), *total),),
             (total[1:],),
         ]
 

@@ -33,6 +33,8 @@ def chosen_caption(session: Session) -> str:
         return "No answer yet" if ranking and not best else "Recommended"
     if best and best.plan == session.plan:
         return "Recommended"
+    if session.document.now.data.get("plan") is None:  # A program comes with one.
+        return "The program's own" if session.job.mesh else "Default for a program"
     return "Your pick" if session.document.now.picked else "Your plan"
 
 
@@ -51,14 +53,23 @@ def rivals(session: Session) -> list[Rival]:
         if plan not in shown and len(found) < _RIVALS:
             marks = (mark for other in ranking.plans for mark in _added(plan, other.plan))
             mark = next(iter(sorted(marks, key=lambda mark: "chunks" not in mark)), "")
+            twins = (
+                _instead(plan, r.estimate.plan) for r in found if _alike(plan, r.estimate.plan)
+            )
+            if instead := next(twins, ""):
+                mark = instead[0].lower() + instead[1:]
             words = _instead(plan, chosen.plan), mark
             found.append(Rival(caption, each, speed_beside(each, chosen), each is best, *words))
     return found
 
 
+def _alike(plan: Plan, other: Plan) -> bool:
+    return degrees(plan) == degrees(other)
+
+
 def _added(plan: Plan, other: Plan) -> list[str]:
     """Nothing, where their degrees tell them apart."""
-    if degrees(plan) != degrees(other):
+    if not _alike(plan, other):
         return []
     return [words for words in plan_settings(plan) if words not in plan_settings(other)]
 

@@ -209,8 +209,10 @@ def _model() -> tuple[FieldGroup, ...]:
 def _cluster() -> tuple[FieldGroup, ...]:
     about = "cluster.device\nThe accelerator. Its preset also gives the usual wiring."
     device = Field("cluster.device", "", about, preset_names("cluster.device"))
-    main = FieldGroup(((device,), *_group("cluster", "nodes devices_per_node").rows))
-    rates = _rest("cluster.device", "Device rates", skip="name caveat")
+    main = FieldGroup(
+        ((device,), *_group("cluster", "nodes devices_per_node host_memory_gib").rows)
+    )
+    rates = _rest("cluster.device", "Device rates", skip="name caveat network_caveat")
     return (
         main,
         _rest("cluster", "Memory and links", main),

@@ -30,6 +30,7 @@ _MODES = (
 _TRAINED = (
     "training.lora\nLoRA trains small adapters on frozen weights; QLoRA stores those in 4 bits."
 )
+_HOST = "cluster.host_memory_gib"
 WIDTH_DIGITS = 40
 
 
@@ -47,6 +48,8 @@ class Forms(QScrollArea):
         self._groups: dict[FieldRows, str] = {}
         self._shown: tuple[object, ...] = ()
         self._faults: dict[str, Finding] = {}
+        self._without_set_up = False
+        self._sections: dict[str, QWidget] = {}
         self.cards: list[FindingCard] = []
         # Those that have been built.
         self.editors: dict[str, LineEditor | Picker | Entries] = {}
@@ -66,7 +69,9 @@ class Forms(QScrollArea):
         page = QWidget()
         layout = column(page, gap=5, margins=(14, 12, 12, 8))
         for title in FORMS:
-            self._add_section(layout, title)
+            layout.addWidget(section := QWidget())
+            self._sections[title] = section
+            self._add_section(column(section, gap=5), title)
         layout.addStretch()
         self.setWidget(page)
         self.setWidgetResizable(True)
@@ -92,6 +97,12 @@ class Forms(QScrollArea):
         editor = self.unfold(key)
         editor.setFocus()
         QTimer.singleShot(50, editor, partial(self.ensureWidgetVisible, editor, 0, 60))
+
+    def leave_set_up(self, left: bool) -> None:
+        """To Fit, which chooses the framework, the method and the plan."""
+        if left != self._without_set_up:
+            self._without_set_up = left
+            self._redisplay()
 
     def list_presets(self) -> None:
         self._shown = ()
@@ -170,10 +181,22 @@ class Forms(QScrollArea):
         hidden = hidden_keys(job, data, custom_mesh)
         if not (edits.entries(data, "sharding.pins") or self.more["Parallelism"].isChecked()):
             hidden.add("sharding.pins")
+        offloads = job and (job.software.offload or job.software.offload_activations)
+        wants_host = offloads or self._without_set_up or self.more["Cluster"].isChecked()
+        if not wants_host and value_at(data, _HOST) is None:
+            hidden.add(_HOST)
+        brief = self._without_set_up and not self.more["Training"].isChecked()
+        if brief:
+            hidden |= {"training.framework", "training.tokens"}
+        at_fault = {self._groups[self.rows_of(key)] for key in self._faults}
+        self._sections["Parallelism"].setVisible(
+            not self._without_set_up or "Parallelism" in at_fault
+        )
         hidden -= typing | self._faults.keys()
         self.mode.setCurrentIndex(custom_mesh)
         self.trained.setCurrentIndex(edits.trained(data))
-        self._trained_row.setVisible(not (job and isinstance(job.model, GraphModel)))
+        is_graph = job is not None and isinstance(job.model, GraphModel)
+        self._trained_row.setVisible(not is_graph and not (brief and not edits.trained(data)))
         folded = dict.fromkeys(FORMS, 0)
         offered = set()
         for rows, title in self._groups.items():

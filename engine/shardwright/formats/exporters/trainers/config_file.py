@@ -160,6 +160,9 @@ def _notes(run: TrainerRun, file: TrainerFile, command: str) -> Iterator[str]:
     yield f"Start it{' on each node' * (run.job.cluster.nodes > 1)} with: {command}"
     if needs := list(installs(run, file.settings)):
         yield f"It needs {', '.join(needs)}."
+    stated = "expandable_segments" in f"{command} {file.settings}"
+    if run.job.software.expandable_segments and not stated:
+        yield "The trainer turns on expandable segments by itself."
     if run.checkpoint == NO_CHECKPOINT:
         yield f"Replace {NO_CHECKPOINT}, or set training.checkpoint: the job names no weights."
     yield f"The data is a public sample. Give your own {file.yours}."
@@ -178,9 +181,10 @@ def trainer_launcher(name: str, form: str, write: Callable[[TrainerRun], Trainer
         extra = whole_model(job.model) | {"training.checkpoint": run.checkpoint}
         if "PYTORCH_CUDA_ALLOC_CONF" in environment:
             extra["training.expandable_segments"] = True
-        heading = [f"Written by Shardwright, for {name}", title(job, plan), *cautions, *notes]
-        if job.training.lora and plan.recompute == "full":
-            heading.insert(2, 'It trains LoRA adapters. In the name, "full" is the recomputation.')
+        # In the plan's name, "full" is the recomputation, and would be taken for the method.
+        method = ("QLoRA" if is_quantised(job) else "LoRA") if job.training.lora else None
+        heading = [f"Written by Shardwright, for {name}", title(job, plan, method), *cautions]
+        heading += notes
         text = comments([*heading, remark(job, plan, _WRITTEN, extra)]) + yaml_text(values)
         data = {"command": command, "config": nested(values), "env": environment}
         return Exported(text, notes, data, as_text(values))
