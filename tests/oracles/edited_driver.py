@@ -51,6 +51,8 @@ PROGRAMS = {
     "gathered": (TENSOR, CONSTRAINT("h", "P('data', None, None)"), "pass"),
     "tensor": (TENSOR, "pass", "pass"),
     "stream": (TENSOR, "pass", CONSTRAINT("x", "P('data', None, 'model')")),
+    "crossed up": (TENSOR | {"up": "P('model')"}, "pass", "pass"),
+    "crossed down": (TENSOR | {"down": "P(None, 'model')"}, "pass", "pass"),
     "replicated": (WHOLE, "pass", "pass"),
     "fsdp": (FSDP, "pass", CONSTRAINT("x", "P(None, None, ('data', 'model'))")),
 }

@@ -45,7 +45,7 @@ def test_from_nothing_to_a_file_for_two_cards_in_five_actions(start, quick, with
     assert written["gradient_accumulation_steps"] * point.micro_batch * 2 == 32
     assert "3090" in user.session.job.cluster.device.name
     assert written["gradient_checkpointing"] == point.recomputes
-    assert (": LoRA\n" in (tmp_path / "tune.yaml").read_text()) == point.recomputes
+    assert ": LoRA\n" in (tmp_path / "tune.yaml").read_text()
     assert user.session.document.now is before
     assert exporter.message.text().startswith(f"Saved as {tmp_path / 'tune.yaml'}.")
     for text in (exporter.message.text(), (tmp_path / "tune.yaml").read_text()):

@@ -67,7 +67,7 @@ def recipe(
     def choose(name: str) -> Strategy:
         operator = graph[name]
         if operator.kind is Kind.FAN_OUT:
-            strategy = _fan_out(context, operator, chosen)
+            strategy = fan_out_for(context, operator, chosen)
         elif operator.kind is Kind.PARAMETER:
             stored = default(operator) if own_rules else None
             strategy = parameter_stored_as(context, operator, stored, chosen)
@@ -226,7 +226,8 @@ def _as_used(in_view: Axes, data_axes: Axes, gradient: Layout) -> Strategy:
     return Strategy.of(gradient.by_dim, gradient.partial | copies)
 
 
-def _fan_out(context: ShardingContext, fan_out: Operator, chosen: dict[str, Strategy]) -> Strategy:
+def fan_out_for(context: ShardingContext, fan_out: Operator, chosen: Sharding) -> Strategy:
+    """The strategy of a fan-out, which follows its consumers."""
     graph = context.graph
     ports = [
         input_port(graph[edge.target], edge.input, chosen[edge.target])

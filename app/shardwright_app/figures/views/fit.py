@@ -20,6 +20,8 @@ _NEEDS = (
 )
 _TICKS, _TITLE, _AXIS, _LEGEND, _GAP = 28.0, 52.0, 36.0, 24.0, 14.0
 _TALLEST_ROW, _LINE = 96.0, 14.0
+# Of a grid's width, for a method that has only a sentence.
+_EMPTY_SHARE = 0.6
 
 
 class FitView(Picture[FitResult]):
@@ -38,11 +40,13 @@ class FitView(Picture[FitResult]):
             return
         rows = len({size for _, _, size in subject.grid})
         tall = min(height - TOP - _LEGEND - 6, _TITLE + rows * _TALLEST_ROW + _AXIS)
-        each = (width - 24 + _GAP) / len(subject.methods)
-        for number, method in enumerate(subject.methods):
+        shares = {m: 1.0 if its.longest else _EMPTY_SHARE for m, its in subject.methods.items()}
+        x, each = 12.0, (width - 24 + _GAP) / sum(shares.values())
+        for method, share in shares.items():
             self._paint_method(
-                sheet, subject, method, Box(12 + number * each, TOP, each - _GAP, tall)
+                sheet, subject, method, Box(x, TOP, share * each - _GAP, tall), each - _GAP
             )
+            x += share * each
         self._paint_legend(sheet, subject, TOP + tall + _LEGEND / 2)
 
     def describe(self, selection: Selection) -> str:
@@ -70,7 +74,9 @@ class FitView(Picture[FitResult]):
         colours = (theme.verdicts["fits"], theme.dimensions["tp"], theme.dimensions["pp"])
         return theme.tint((*colours, theme.dimensions["dp"])[need], 0.14 + 0.46 * speed**2)
 
-    def _paint_method(self, sheet: Sheet, found: FitResult, method: Method, area: Box) -> None:
+    def _paint_method(
+        self, sheet: Sheet, found: FitResult, method: Method, area: Box, grid_width: float
+    ) -> None:
         theme, limits = self.theme, found.methods[method]
         name = TextRun(fit_phrases.METHOD_NAMES[method], theme.text, bold=True)
         sheet.text(area.x, area.y + 10, (name,), 12, room=area.width)
@@ -78,7 +84,7 @@ class FitView(Picture[FitResult]):
             each: [
                 line
                 for part in fit_phrases.reach(its).split("; ")
-                for line in wrapped(part, TEXT, area.width)
+                for line in wrapped(part, TEXT, grid_width)
             ]
             for each, its in found.methods.items()
         }

@@ -56,6 +56,9 @@ _NAMED = (
     ("softmax", {"exp", "sum", "div"}),
     ("swiglu", {"silu", "mul"}),
     ("gelu", {"gelu"}),
+    # As JAX lowers them.
+    ("silu", {"neg", "exp", "add", "div", "mul"}),
+    ("sigmoid", {"neg", "exp", "add", "div"}),
     ("rotary", {"slice", "neg", "cat", "mul"}),
 )
 

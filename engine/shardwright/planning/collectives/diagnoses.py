@@ -13,6 +13,7 @@ from shardwright.cost.ops.parameters import bytes_per_param
 from shardwright.cost.terms import Term
 from shardwright.mesh.layout import Layout
 from shardwright.model.graph import Edge, Kind, Operator
+from shardwright.planning.collectives.crossed import crossed_weights
 from shardwright.planning.collectives.entry import ListedCollective, step_bytes
 from shardwright.planning.collectives.runs import display_name, readers, source_of
 from shardwright.planning.collectives.specs import axis_splits, partition_spec
@@ -233,31 +234,19 @@ class _Case:
         return layout.text(self._mesh)
 
     def crossed_weights(self) -> Iterator[ShardingDiagnosis]:
-        """Matmuls that follow a weight's spec, and so undo the split in which their input comes.
-
-        To gather the hidden dim before a matmul is a way to do tensor parallelism, and no fault.
-        """
-        for edge, entries in self._on_edge.items():
-            if edge is None or (matmul := self._graph[edge.target]).kind is not Kind.CONTRACTION:
-                continue
-            producers = [self._graph[x.producer] for x in matmul.inputs]
-            weights = [op for op in producers if op.kind is Kind.PARAMETER]
-            if len(weights) != 1 or producers[edge.input] is weights[0]:
-                continue
-            weight, stored = weights[0], _places(self._made(weights[0]))
-            for axis, dim in _places(self._made(producers[edge.input])).items():
-                summed = dim in weight.output.dims and dim not in matmul.output.dims
-                if not summed or axis in self._data or self._graph.role(dim) is DimRole.HIDDEN:
-                    continue
-                moved = [entry for entry in entries if axis in entry.axes]
-                if moved and stored.get(axis, dim) != dim:
-                    message = (
-                        f"the spec of {located(weight)} puts {axis} on {stored[axis]}, but its "
-                        f"consumer {located(matmul)} gets its input with {dim} split over {axis}, "
-                        f"which moves {format_bytes(step_bytes(moved))} of activations in a step; "
-                        f"put {axis} on the weight's {dim} instead"
-                    )
-                    yield _diagnosis("spec", message, weight, _seconds(moved))
+        for matmul, weight, axis, stored, wanted, edges in crossed_weights(
+            self._context, self._sharding
+        ):
+            if moved := [each for e in edges for each in self._on_edge[e] if axis in each.axes]:
+                fault = f"gets its input with {wanted} split over {axis}"
+                if wanted in matmul.output.dims:
+                    fault = f"must give its result with {wanted} split over {axis}"
+                message = (
+                    f"the spec of {located(weight)} puts {axis} on {stored}, but its consumer "
+                    f"{located(matmul)} {fault}, which moves {format_bytes(step_bytes(moved))} of "
+                    f"activations in a step; put {axis} on the weight's {wanted} instead"
+                )
+                yield _diagnosis("spec", message, weight, _seconds(moved))
 
     def _gathers_for(self, constraint: Operator) -> list[ListedCollective]:
         """A constraint binds its producer too, so the gather may come before that."""

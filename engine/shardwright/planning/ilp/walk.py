@@ -20,11 +20,12 @@ from shardwright.cost.terms import Term, Terms
 from shardwright.mesh.layout import Axes
 from shardwright.model.counts import elements
 from shardwright.model.graph import Edge, Graph, Kind, Operator
+from shardwright.planning.collectives.crossed import crossed_weights
 from shardwright.planning.collectives.edits import edits_between
 from shardwright.planning.collectives.runs import readers
 from shardwright.planning.ilp.constraints import constraints_of
 from shardwright.sharding.context import ShardingContext
-from shardwright.sharding.recipe import leaders, parameter_stored_as
+from shardwright.sharding.recipe import fan_out_for, leaders, parameter_stored_as
 from shardwright.sharding.strategies import Sharding, Strategy, input_port, output_port
 
 # The solver stops this near its bound, and a smaller gain is not worth leaving the recipe for.
@@ -76,6 +77,7 @@ class ShardingWalk:
         groups = dict.fromkeys(self._groups(here.sharding))
         moves: list[Sharding] = [{name: goal[name] for name in group} for group in groups]
         mended = [*self._mended_reshapes(here.sharding), *self._mended_constraints(here.sharding)]
+        mended += self._mended_weights(here.sharding)
         return self._best(here, mended) or self._best(here, moves) or self._best(here, [goal])
 
     def _best(self, here: WalkPoint, moves: list[Sharding]) -> WalkPoint | None:
@@ -160,6 +162,17 @@ class ShardingWalk:
                 }
                 if added and stated.name in move:
                     yield move
+
+    def _mended_weights(self, sharding: Sharding) -> Iterator[Sharding]:
+        """A fan-out before the matmul follows, so that its branches can share one gather."""
+        graph, context = self._graph, self._context
+        for crossed in crossed_weights(context, sharding) if self._job.mesh else ():
+            move = crossed.mended(sharding)
+            for x in crossed.matmul.inputs:
+                if graph[x.producer].kind is Kind.FAN_OUT:
+                    move[x.producer] = fan_out_for(context, graph[x.producer], {**sharding, **move})
+            if move.keys().isdisjoint(self._pins):
+                yield move
 
     def _can_add(self, operator: Operator, strategy: Strategy, splits: Mapping[str, Axes]) -> bool:
         free = set(operator.output.dims) - set(operator.whole)

@@ -15,6 +15,7 @@ from shardwright.planning.ilp.description import Description, ShardedEdge, Shard
 from shardwright_app.figures.selection import Selection
 from shardwright_app.figures.toolkit.text import Line, TextRun
 from shardwright_app.figures.toolkit.theme import Theme
+from shardwright_app.figures.views.graph.kinds import shown_kind
 from shardwright_app.figures.views.graph.traffic import edge_selection, entry_selection, total_s
 from shardwright_app.figures.wording import AXIS, axes_line, layout_line
 
@@ -106,7 +107,7 @@ class CardFactory:
     def operator(self, operator: ShardedOperator) -> Card:
         own, write = (Selection("operator", operator.name),), partial(self._operator, operator)
         role: Literal["operator", "given"] = "operator" if operator.kind.computes else "given"
-        return Card(role, own, write, kind=operator.kind)
+        return Card(role, own, write, kind=shown_kind(operator))
 
     def weight(self, weight: ShardedOperator, edge: ShardedEdge) -> Card:
         own = Selection("operator", weight.name), edge_selection(edge)

@@ -1,6 +1,7 @@
 """Operators are tinted by kind. Elementwise ones, which are most, stay plain."""
 
 from shardwright.model.graph import Kind
+from shardwright.planning.ilp.description import ShardedOperator
 from shardwright_app.figures.toolkit.theme import Theme
 
 _MATMUL, _MIXER, _NORM, _ENDS, _ROUTING = "#4f8fe0", "#a070e0", "#35b08a", "#d9b83a", "#3cc3d9"
@@ -15,6 +16,11 @@ KINDS = {
     Kind.DISPATCH: ("routing", _ROUTING),
     Kind.COMBINE: ("routing", _ROUTING),
 }
+
+
+def shown_kind(operator: ShardedOperator) -> Kind:
+    """A program's norm that applies its own scale is priced as an elementwise operator."""
+    return Kind.NORM if operator.function.endswith("norm") else operator.kind
 
 
 def kind_fill(kind: Kind | None, theme: Theme) -> str:

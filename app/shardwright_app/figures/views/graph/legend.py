@@ -5,7 +5,7 @@ from shardwright_app.figures.toolkit.text import Line, TextRun
 from shardwright_app.figures.toolkit.theme import Theme
 from shardwright_app.figures.views.graph import cards
 from shardwright_app.figures.views.graph.heat import Heat, heat_colour
-from shardwright_app.figures.views.graph.kinds import KINDS
+from shardwright_app.figures.views.graph.kinds import KINDS, shown_kind
 from shardwright_app.figures.views.graph.traffic import PlacedTraffic
 
 
@@ -42,7 +42,7 @@ def legend_entries(
         if shown
     ]
     entries.append((TextRun("sizes are per device", theme.muted),))
-    present = {operator.kind for operator in operators}
+    present = set(map(shown_kind, operators))
     hues = dict(entry for kind, entry in KINDS.items() if kind in present and not heat.of_operators)
     entries += [
         (TextRun("█", theme.tint(hue, 0.3)), TextRun(f" {name}", theme.muted))
