@@ -10,6 +10,7 @@ from shardwright.planning.reports.reasons import Reason
 from shardwright.planning.search.search import Ranking
 from shardwright.planning.search.shortlist import NEAR
 from shardwright.spec.plan import DEFAULT_SCHEDULES, Plan
+from shardwright_app.names import in_words
 from shardwright_app.phrases import counted, device_memory, part_name, spaced, speed_words
 
 DOT = " · "
@@ -160,8 +161,9 @@ def reason_words(reason: Reason, chosen: Estimate) -> tuple[str, str]:
     words = f"The {which} is {plan_text(plan)}, in {device_memory(other)}."
     if other.verdict == "tight":
         speed += f", and {VERDICTS['tight']}"
-    if reason.is_unverified:
+    if reason.unverified:
         speed += ", and not known to run"
+        words += f" The doubt: {in_words(reason.unverified).rstrip('.')}."
     if other.tokens_per_s < chosen.tokens_per_s:
         part = part_name(reason.part, plan.cp, plan.tp)
         words += f" What grows most is {part}, by {format_time(reason.added_s)} a step."

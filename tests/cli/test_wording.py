@@ -101,3 +101,13 @@ def test_a_trainers_file_accounts_for_expandable_segments(capsys, trainer):
     text = printed(capsys, "export", "lora-8b", *flags)
     assert ("expandable segments by itself" in text) == (trainer == "axolotl")
     assert ("expandable_segments:True" in text) == (trainer == "trl")
+
+
+def test_an_offload_that_is_not_needed_is_suggested_away(capsys):
+    keys = ["cluster.device=h100", "training.framework=deepspeed", "cluster.nodes=4"]
+    keys += ["training.seq=4096", "training.global_batch=64", "training.offload=true"]
+    flags = [word for key in keys for word in ("--set", key)]
+    found = json.loads(printed(capsys, "plan", "llama-3.1-8b", *flags, "--json"))
+    (without,) = (each for each in found["suggestions"] if "training.offload" in each["set"])
+    assert not without["set"]["training.offload"]
+    assert without["step_s"] < found["plans"][0]["step_s"]

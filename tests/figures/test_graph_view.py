@@ -13,7 +13,9 @@ from shardwright.planning.select import valid_plan
 from shardwright_app.figures import lazy_data
 from shardwright_app.figures.selection import Selection
 from shardwright_app.figures.subject import Subject
+from shardwright_app.figures.toolkit.sheet import Box
 from shardwright_app.figures.toolkit.theme import LIGHT
+from shardwright_app.figures.toolkit.viewport import Viewport
 from shardwright_app.figures.views.graph import blocks
 from shardwright_app.figures.views.graph.cards import PIN, CardFactory, common_splits
 from shardwright_app.figures.views.graph.minimap import Minimap
@@ -49,7 +51,7 @@ def colour_at(view, x, y):
 def test_the_first_picture_shows_a_whole_layer_with_its_weights_named(job, size):
     view = shown("graph", job, size)
     assert all(view.viewport.visible.contains(*box.centre) for _, box in view.scene.cards)
-    assert Minimap.of(view.viewport) is None
+    assert Minimap.of(view.viewport, None) is None
     names = {
         operator.name.partition(".")[2]
         for operator in view.subject.sharded.description.operators
@@ -116,7 +118,7 @@ def test_no_node_moves_under_another_sharding():
 
 def test_a_click_on_the_minimap_goes_there():
     view = shown("graph", "experts")
-    area = Minimap.of(view.viewport).area
+    area = Minimap.of(view.viewport, None).area
     for y, end in ((area.y + 1, 0), (area.bottom - 1, view.scene.size[1])):
         assert view.activate(view.hit(*pixels(view, area.centre[0], y)))
         assert view.viewport.visible.grown(0.01).contains(view.scene.size[0] / 2, end)
@@ -246,6 +248,14 @@ def test_no_tinted_label_has_more_time_than_a_solid_one(job):
 @pytest.mark.parametrize("height", range(380, 480, 12))
 def test_the_minimap_covers_no_blocks_time(height):
     view = shown("graph", "lora", (685, height))
-    minimap = Minimap.of(view.viewport)
+    minimap = Minimap.of(view.viewport, None)
     totals = [box for text, box in view.sheet().texts if text.startswith("collectives")]
     assert totals and not any(map(minimap.area.overlaps, totals))
+
+
+def test_the_minimap_leaves_the_selection_in_sight():
+    viewport = Viewport(Box(0, 0, 800, 400), (800, 2000), 1.0)
+    usual = Minimap.of(viewport, None).area
+    assert Minimap.of(viewport, Box(100, 20, 200, 18)).area == usual
+    covered = Box(600, 360, 190, 18)
+    assert usual.overlaps(covered) and not Minimap.of(viewport, covered).area.overlaps(covered)

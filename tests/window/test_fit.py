@@ -144,6 +144,45 @@ def test_a_pretraining_job_that_is_made_over_in_fit_leaves_nothing_behind(start,
     assert user.session.job.framework.name == "megatron"
 
 
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("cluster.device", "h100"), ("training.framework", "deepspeed"), ("model", "qwen3-8b")],
+)
+def test_what_fit_set_out_of_sight_goes_with_the_job_that_it_was_for(
+    start, without_grid, key, value
+):
+    user = start("lora-8b", {"model": "qwen3-14b", "training.compile": True})
+    own = user.session.job.training
+    user.press("Fit")
+    assert answered(user).host_gib
+    user.click(user.fit.plan)
+    user.settle()
+    assert user.session.job.software.offload
+    user.choose(key, value)
+    user.settle()
+    job = user.session.job
+    assert job.plan is None and not job.software.offload
+    assert job.training.model_fields_set - {"lora", "framework"} <= own.model_fields_set
+    assert job.training.compile and "Undo" in user.session.notice.text
+    user.command("Undo")
+    user.settle()
+    assert user.session.job.software.offload and user.session.job.plan
+
+
+def test_export_opens_again_after_it_showed_a_pick_for_another_job(start, quick, without_grid):
+    user = start("lora-8b")
+    user.press("Fit")
+    answered(user)
+    user.click(user.fit.primary)
+    dialog = user.commands.tools[Exporter]
+    dialog.close()
+    user.type("training.seq", "1024")
+    answered(user)
+    user.click(user.fit.primary)
+    user.settle()
+    assert dialog.isVisible() and "1024" in dialog.preview.toPlainText()
+
+
 def test_a_look_at_fit_leaves_a_pretraining_job_as_it_is(start, without_grid):
     user = start("llama-70b", {"model": "llama-3.1-8b", "cluster.nodes": 1})
     user.press("Fit")

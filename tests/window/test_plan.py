@@ -152,7 +152,7 @@ def test_a_framework_that_refuses_the_job_is_no_dead_end(user):
     assert user.card.primary.text() == "Plan for Transformers"
     user.click(user.card.primary)
     user.settle()
-    assert user.card.primary.text() == "Get the launch script"
+    assert user.card.primary.text() == "Get the launch file"
 
 
 def test_a_plan_that_fails_gets_its_cause_and_a_button_for_each_remedy(start, job_file, quick):
@@ -361,3 +361,15 @@ def test_the_table_says_what_it_leaves_out(user):
     user.settle()
     assert len(user.session.ranking.plans) > len(families)
     assert user.menus.actions["List every plan"].isChecked()
+
+
+def test_a_framework_that_cannot_build_the_model_is_no_dead_end(start):
+    job = {"model": "mistral-nemo-12b", "cluster.nodes": 2, "training.framework": "torchtitan"}
+    user = start("llama-70b", job)
+    user.settle()
+    assert "cannot build this model" in user.card.rates.text()
+    assert user.card.primary.text() == "Plan for Megatron"
+    user.click(user.card.primary)
+    user.settle()
+    assert user.card.primary.text() == "Get the launch script"
+    assert "tokens/s" in user.card.rates.text()

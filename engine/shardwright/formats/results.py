@@ -142,7 +142,7 @@ def reason_json(reason: Reason) -> Document:
         "key": reason.key,
         "used": reason.is_used,
         "opposite": reason.other and estimate_json(reason.other),
-        "unverified": reason.is_unverified,
+        "unverified": reason.unverified,
     }
 
 

@@ -110,6 +110,19 @@ def test_a_weight_that_is_stored_across_its_use(tmp_path):
     assert "params['up']" in first["message"]
 
 
+def test_a_transposed_spec_on_the_hidden_dim_is_named_and_mended_first(tmp_path):
+    text = one_matmul('{"model"}, {}', "").replace(" <@mesh, []>", "")
+    # The input is split on its hidden dim too, so the matmul follows the weight.
+    text = text.replace('[{"data"}, {}]>} loc(#loc3)', '[{"data"}, {"model"}]>} loc(#loc3)')
+    path = tmp_path / "loss.mlir"
+    path.write_text(text.replace("sdy.sharding_constraint %0", "stablehlo.tanh %0"))
+    (found,) = shardwright.collectives(path, H100)["diagnoses"]
+    assert found["message"].endswith("put model on the weight's ffn instead")
+    edit = shardwright.shard(path, H100)["difference"]["changes"][0]["edits"][0]
+    assert edit["target"] in found["message"]
+    assert edit["after"] == "P(None, 'model')"
+
+
 def test_a_weight_that_its_matmul_follows_against_its_input(shared_data, tmp_path):
     with gzip.open(captured(shared_data, "decoder_good")[0], "rt") as file:
         start, down, rest = file.read().partition("%arg2: tensor<4x8192x2048xbf16>")

@@ -130,7 +130,7 @@ def _as_diff(words: str, edit: Edit, theme: Theme) -> Line:
 def _has_rest(found: Difference) -> bool:
     """Whether the solver gains more than the changes do."""
     last_s = found.changes[-1].step_s if found.changes else found.solver.step_s
-    return format_time(found.solver.step_s) != format_time(last_s)
+    return found.solver.step_s < last_s and format_time(found.solver.step_s) != format_time(last_s)
 
 
 def _lines(change: ShardingChange, width: float, most: int) -> _Lines:

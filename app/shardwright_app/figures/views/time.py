@@ -19,8 +19,8 @@ from shardwright_app.phrases import part_name
 _NAMES, _AMOUNTS = 140.0, 176.0
 _BAR = 26.0
 _MEANINGS = {
-    "forward": "Computing the forward passes.",
-    "backward": "Computing the backward passes.",
+    "forward": "The compute of the forward passes.",
+    "backward": "The compute of the backward passes.",
     "reference": "The frozen model's forward passes, with its traffic.",
     "local_copies": "Slicing and packing tensors between layouts, on each device.",
     "tensor_traffic": "Collectives on activations, between operators.",

@@ -1,7 +1,7 @@
 """The job as the user has typed it, valid or not, with its history and its file."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
 
@@ -19,6 +19,8 @@ class Revision:
     origin: Path
     # The plan came from the table, so it may be let go once the job outgrows it.
     picked: bool = False
+    # The keys that Fit set out of sight, each with its value and the one before.
+    fitted: Mapping[str, tuple[object, object]] = field(default_factory=dict)
 
 
 class JobDocument:

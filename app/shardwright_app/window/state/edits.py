@@ -1,6 +1,7 @@
 """Edits that touch several keys at once, so that the job stays whole. Each gives a copy."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ STARTING_TRAINING = {"seq": 4096, "global_batch": 64}
 TRAINED = ("All", "LoRA", "QLoRA")
 FIRST_LORA_RANK = 16
 
+_IN_SIGHT = ("training.framework", "training.seq", "training.global_batch", "training.lora")
 _FIRST_RULES = {
     DimRole.BATCH: "data",
     DimRole.HEADS: "model",
@@ -57,9 +59,29 @@ def with_keys(
     return _without(data, *emptied) if emptied else with_overrides(data, changes)
 
 
-def keys_of(point: FitPoint) -> dict[str, Any]:
-    """Its plan is whole, and must not start from the one on show."""
-    return {"plan": None, **point.changes}
+def with_fit(now: Revision, point: FitPoint) -> Revision:
+    """Its plan is whole, and is a pick like one of the search's."""
+    data = with_overrides(without(now.data, "plan"), point.changes)
+    fitted: dict[str, tuple[object, object]] = {"plan": (data["plan"], None)}
+    for key in point.changes:
+        if key.startswith("training.") and not key.startswith(_IN_SIGHT):
+            before = now.fitted[key][1] if key in now.fitted else value_at(now.data, key)
+            fitted[key] = value_at(data, key), before
+    return replace(now, data=data, picked=True, fitted={**now.fitted, **fitted})
+
+
+def outgrows_fit(old: Document, new: Document) -> bool:
+    keys = ("model", "cluster.device", "training.framework")
+    return trained(old) != trained(new) or any(value_at(old, k) != value_at(new, k) for k in keys)
+
+
+def without_fit(revision: Revision) -> Revision:
+    """Each key goes back to what it was, unless the user has changed it since."""
+    data = revision.data
+    for key, (value, before) in revision.fitted.items():
+        if value_at(data, key) == value:
+            data = without(data, key) if before is None else with_overrides(data, {key: before})
+    return replace(revision, data=data, picked=revision.picked and "plan" in data, fitted={})
 
 
 def with_change(data: Document, change: Change) -> Document:

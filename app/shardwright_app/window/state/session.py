@@ -26,7 +26,7 @@ from shardwright.spec.plan import Plan
 from shardwright_app.figures.selection import Selection
 from shardwright_app.figures.subject import Subject
 from shardwright_app.window.state import edits
-from shardwright_app.window.state.document import JobDocument, without
+from shardwright_app.window.state.document import JobDocument, Revision, without
 from shardwright_app.window.state.effect import effect_of
 from shardwright_app.window.state.events import Event
 from shardwright_app.window.state.notices import Notice, notice_of
@@ -37,6 +37,10 @@ from shardwright_app.window.state.tasks.worker import Activity, Ended, Post, Wor
 
 # Short, since the next key stops a search at once.
 TYPING_PAUSE_S = 0.1
+_FIT_DROPPED = (
+    "Fit's plan and its ways to save memory were for the job as it was, and are dropped. "
+    "Undo brings them back."
+)
 
 # The row of a table through which something was selected.
 Topic: TypeAlias = ListedCollective | ShardingDiagnosis
@@ -84,7 +88,6 @@ class Session:
         self.noticed: Event[[Notice | None]] = Event()
 
         self._before_edit: Subject | None = None
-        self._fits_plan: object = None
         self._other: Subject | None = None
         self._ranked_job: Job | None = None
         self._ranked_fully = False
@@ -143,7 +146,7 @@ class Session:
     def open(self, document: JobDocument) -> None:
         self.document, self.whose, self.errors = document, "mine", ()
         self.job = self.count = self.ranking = self.mine = self.solvers = None
-        self._ranked_job = self._before_edit = self._fits_plan = None
+        self._ranked_job = self._before_edit = None
         self.listed, self.ranking_stale, self.subject_stale = (), True, True
         self.notify(_greeting(document))
         self.select(None)
@@ -204,17 +207,18 @@ class Session:
         """One of `improve`'s. The plan becomes the user's own."""
         self._change(edits.with_change(self.document.now.data, change), picked=False)
 
+    def use_fit(self, point: FitPoint) -> None:
+        self._revise(edits.with_fit(self.document.now, point))
+
     def follow_fit(self) -> None:
         """A job that was made in Fit has no set-up but Fit's, which the others then show too."""
-        document, job, pick = self.document, self.job, self.fit_pick
-        is_unplanned = document.now.data.get("plan") in (None, self._fits_plan)
+        document, job, pick, before = self.document, self.job, self.fit_pick, self.document.now
+        is_unplanned = before.data.get("plan") in (None, *before.fitted.get("plan", ()))
         is_unsaved = document.modified and document.path is None and not self.has_mesh
         is_fits = self.made_in_fit or (pick and job and pick.job.framework == job.framework)
         self.made_in_fit = False
         if pick and is_fits and is_unplanned and is_unsaved:
-            before = document.now
-            self.apply(edits.keys_of(pick))
-            self._fits_plan = document.now.data.get("plan")
+            self.use_fit(pick)
             if document.now is not before:  # The plan that it replaces was never on show.
                 self._before_edit, self.effect = None, "The job now has Fit's set-up"
 
@@ -345,8 +349,16 @@ class Session:
             self._change(data, now.picked and not of_plan and "plan" in data, run)
 
     def _change(self, data: Document, picked: bool, run: str | None = None) -> None:
+        now = self.document.now
+        edited = replace(now, data=data, picked=picked)
+        revision = edits.without_fit(edited) if edits.outgrows_fit(now.data, data) else edited
+        self._revise(revision, run)
+        if revision.data != data:
+            self.notify(Notice(_FIT_DROPPED, "warning"))
+
+    def _revise(self, revision: Revision, run: str | None = None) -> None:
         continues = self.document.continues(run)
-        if self.document.change(replace(self.document.now, data=data, picked=picked), run):
+        if self.document.change(revision, run):
             if not continues:
                 self._before_edit = self.mine
             if self.notice and self.notice.severity != "error" and run is None:

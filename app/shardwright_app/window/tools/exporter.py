@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from PySide6.QtGui import QHideEvent
 from PySide6.QtWidgets import QApplication, QComboBox, QPlainTextEdit
 
 from shardwright.core.documents import Document
@@ -132,6 +133,12 @@ class Exporter(Tool):
             self._document = None  # So that the job's own target comes back.
         self._wanted, self._pick, self._picked_for = target, pick, self.session.document.now.data
         self.display()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        """A pick that outlived the dialog would close it as it next opens."""
+        super().hideEvent(event)
+        if self._pick and not event.spontaneous():
+            self._pick = self._document = None
 
     def _row(self) -> Target | Launcher | None:
         """None for the user's own file."""

@@ -162,6 +162,7 @@ class OfferRow(QWidget):
             )
             needs = TextRun(f"{DOT}{offer.needs}" if offer.needs else "", colours.muted)
             set_line(self.words, (TextRun(offer.title, colours.text), outcome, needs))
-            self.apply.setText("Apply" if offer.changes else "Show")
+            self.apply.setText("Apply" if offer.changes or offer.fit_point else "Show")
             self.apply.setAccessibleName(f"{self.apply.text()} {offer.title}")
-            self.setToolTip(tooltip("\n".join(f"{k}: {v}" for k, v in offer.changes.items())))
+            changes = offer.fit_point.changes if offer.fit_point else offer.changes
+            self.setToolTip(tooltip("\n".join(f"{k}: {v}" for k, v in changes.items())))

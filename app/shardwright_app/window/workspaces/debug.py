@@ -21,7 +21,6 @@ from shardwright_app.plan_words import DOT, plan_text, plan_title, speed_beside
 from shardwright_app.window.state.answers.listing import Lister, Listing, Side, place_of
 from shardwright_app.window.state.answers.offers import WayOut
 from shardwright_app.window.state.document import JobDocument
-from shardwright_app.window.state.edits import keys_of
 from shardwright_app.window.state.opening import CompiledFile
 from shardwright_app.window.state.session import Session, Topic
 from shardwright_app.window.widgets.canvas import Canvas
@@ -58,6 +57,7 @@ _FOR_A_GRAPH = (
     "For a graph and advice, write the loss's StableHLO, which takes three lines. "
     "Open that first, and then this file."
 )
+_NO_SHARDING = "No sharding was given, so this one is assumed."
 _SCROLL_BAR_PX = 12
 _INSPECTOR_LINES = 19
 # The menus, the toolbar and the status bar.
@@ -189,6 +189,7 @@ class DebugWorkspace(Workspace):
         self._follow_document()
         self.lister.open(compiled)
         self.show_side("compiled")
+        self.session.select(None)
 
     def enter(self) -> None:
         self._welcomes &= self.session.document.is_placeholder
@@ -276,10 +277,7 @@ class DebugWorkspace(Workspace):
         if solvers and solvers.estimate.verdict == "fails":
             gain = f"{DOT}out of memory"
         job = session.job
-        written = value_at(session.document.now.data, "plan")
-        chosen = job is None or bool(written or job.mesh or job.sharding.pins)
-        is_program = job is not None and isinstance(job.model, ProgramModel)
-        switch.setTabText(0, "Mine (default)" if is_program and not chosen else "Mine")
+        switch.setTabText(0, "Mine (default)" if self._is_default_sharding else "Mine")
         if job and not lister.has_graph:
             switch.setTabText(0, plain(f"Back to {clipped(job.model.name, _LONGEST_NAME)}"))
         switch.setTabText(1, f"Solver's{gain}")
@@ -296,6 +294,12 @@ class DebugWorkspace(Workspace):
         self.job.setText(plain(clipped(title, _LONGEST_TITLE)))
         self._heading.setMinimumHeight(switch.sizeHint().height())
 
+    @property
+    def _is_default_sharding(self) -> bool:
+        job, written = self.session.job, value_at(self.session.document.now.data, "plan")
+        is_program = job is not None and isinstance(job.model, ProgramModel)
+        return is_program and not (written or (job and (job.mesh or job.sharding.pins)))
+
     def _show_hint(self) -> None:
         """Which file to bring; or for one that was brought, whose device it is priced on."""
         job, document = self.session.job, self.session.document
@@ -305,7 +309,9 @@ class DebugWorkspace(Workspace):
         device = value_at(document.now.data, "cluster.device")
         if job and is_program and device and device == document.inherited_device:
             title = device_title(job.cluster.device.name)
-            text = f"A program names no device. This one takes the last job's: {title}."
+            text = f"The program names no device, and takes the last job's: {title}."
+        if self._is_default_sharding:
+            text = f"{_NO_SHARDING} {text}".strip()
         self.hint.setText(_FOR_A_GRAPH if alone else text)
         self.how.setVisible(alone or not is_program)
         self.change.setVisible(is_program and not alone)
@@ -345,7 +351,7 @@ class DebugWorkspace(Workspace):
             name = clipped(compiled.path.name, _LONGEST_TITLE)
             text = f"What XLA emitted in {name}, placed by line and size. The layouts are Mine's."
             if listing and (unplaced := len(listing.entries) - len(listing.places)):
-                text += f" Only in the list, for want of a line in this graph: {unplaced:,}."
+                text += f" The list has {unplaced:,} more, whose lines are not in this graph."
         elif pick and mine and pick.job != mine.job:
             own, fits = (format_count(each.tokens_per_s) for each in (mine.estimate, pick))
             text = (
@@ -360,7 +366,7 @@ class DebugWorkspace(Workspace):
 
     def _use_pick(self) -> None:
         if pick := self.session.fit_pick:
-            self.session.apply(keys_of(pick))
+            self.session.use_fit(pick)
 
     def _show_better_plan(self) -> None:
         """A program opens here and not in Plan, and the solver keeps its plan's degrees."""

@@ -24,7 +24,6 @@ from shardwright_app.plan_words import DOT
 from shardwright_app.window.state import opening
 from shardwright_app.window.state.answers.fitting import Fitter
 from shardwright_app.window.state.answers.offers import WayOut, mend
-from shardwright_app.window.state.edits import keys_of
 from shardwright_app.window.state.forms.fields import with_labels
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.state.wording import sentence
@@ -323,7 +322,7 @@ class FitWorkspace(Workspace):
     def _open_in_plan(self) -> None:
         if point := self.fitter.point:
             self.fitter.method = point.method
-            self.session.apply(keys_of(point))
+            self.session.use_fit(point)
             self.plan_requested.emit()
 
     def _act(self) -> None:

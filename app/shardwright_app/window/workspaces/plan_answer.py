@@ -6,7 +6,8 @@ from PySide6.QtWidgets import QFrame, QSizePolicy, QWidget
 
 from shardwright.core.units import format_count
 from shardwright.cost.estimate import Estimate
-from shardwright.formats.exporters.export import own_target
+from shardwright.formats.exporters.export import TARGETS, own_target
+from shardwright.formats.exporters.target import Launcher
 from shardwright.spec.custom_graph import ProgramModel
 from shardwright_app.figures.toolkit.text import TextRun
 from shardwright_app.fit_phrases import METHOD_NAMES, point_settings
@@ -21,8 +22,8 @@ from shardwright_app.window.state.answers.offers import (
     WayOut,
     has_no_plan,
     remedy,
+    unbuildable,
 )
-from shardwright_app.window.state.edits import keys_of
 from shardwright_app.window.state.importing import own_file
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.widgets import common
@@ -149,7 +150,7 @@ class PlanAnswer(QFrame):
             )
             self.settings.setText(clipped(wording.sentence(obstacle), 240) if obstacle else "")
             return
-        host = [f"{host_memory(estimate)} on each host"] if estimate.host_gib else []
+        host = [f"offloads {host_memory(estimate)} to each host"] if estimate.host_gib else []
         fsdp = session.mine and estimate.plan.zero > 1 and session.mine.job.framework.fsdp_name
         engine = [f"through {fsdp}"] if fsdp else []
         pins = ["without your pins"] if session.mine and session.mine.sharded.cannot_run else []
@@ -158,7 +159,11 @@ class PlanAnswer(QFrame):
         self.pace.setText(pace(estimate))
         common.set_line(self.degrees, degrees_line(estimate.plan))
         self.settings.setText(listed([*plan_settings(estimate.plan), *engine, *host, *pins]))
-        self.rates.setText(listed(rates(estimate)))
+        refusal = unbuildable(session)
+        self.rates.setText(
+            wording.sentence(clipped(refusal, 200)) if refusal else listed(rates(estimate))
+        )
+        common.restyle(self.rates, "tone", "warning" if refusal else "muted")
         self.rates.setToolTip(
             common.tooltip("First, the range in which the real step is likely to be.")
         )
@@ -184,8 +189,10 @@ class PlanAnswer(QFrame):
             text = "Update my script"
         elif self._is_program:
             text = "See its collectives"
-        elif job is None or own_target(job):
+        elif job is None:
             text = "Get the launch script"
+        elif isinstance(to := TARGETS.get(own_target(job) or ""), Launcher):
+            text = f"Get the launch {'script' if to.forms[to.default_form] == '.sh' else 'file'}"
         self.primary.setText(common.plain(text))
         looking = has_no_plan(session)
         self.primary.setEnabled(bool(self._remedy or (estimate and not looking)))
@@ -211,7 +218,7 @@ class PlanAnswer(QFrame):
             return []
         title = f"Fit's set-up: {METHOD_NAMES[pick.method]}"
         rate = f"{format_count(pick.tokens_per_s)} tokens/s"
-        return [Offer(title, rate, keys_of(pick), f"With {point_settings(pick)}.")]
+        return [Offer(title, rate, {}, f"With {point_settings(pick)}.", fit_point=pick)]
 
     def _remark(self, estimate: Estimate | None) -> str:
         task = self.finder.task
@@ -240,7 +247,9 @@ class PlanAnswer(QFrame):
             self._session.use_plan(card.rival.estimate.plan)
 
     def _take_offer(self, offer: Offer) -> None:
-        if offer.changes:
+        if offer.fit_point:
+            self._session.use_fit(offer.fit_point)
+        elif offer.changes:
             self._session.apply(offer.changes)
         else:
             self.difference_requested.emit()

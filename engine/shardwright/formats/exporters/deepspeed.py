@@ -108,16 +108,23 @@ def _write(job: Job, plan: Plan, form: str, cautions: Sequence[str]) -> Exported
     spelling = spelling_of("deepspeed")
     environment = spelt(job, plan, spelling)[1]
     written = (*_WRITTEN, *held_keys(spelling))
+    nodes = f"--hostfile HOSTS --num_nodes {job.cluster.nodes} " * (job.cluster.nodes > 1)
+    notes = (
+        f"Start it with: deepspeed {nodes}--num_gpus {job.cluster.devices_per_node} "
+        "YOUR_SCRIPT --deepspeed_config FILE",
+        f"Your code must give: {'; '.join(_in_code(job, plan))}.",
+        *environment_notes(environment),
+    )
     # JSON has no comments, and DeepSpeed passes over a key that it does not know.
-    document = nested(values) | {"_comment": remark(job, plan, written, extra)}
+    document = nested(values) | {
+        "_notes": list(notes),
+        "_comment": remark(job, plan, written, extra),
+    }
     if cautions:
         document = {"_warning": " ".join(cautions)} | document
     return Exported(
         json.dumps(document, indent=2) + "\n",
-        (
-            f"Your code must give: {'; '.join(_in_code(job, plan))}.",
-            *environment_notes(environment),
-        ),
+        notes,
         {"config": document, "env": environment},
         as_text(values) | {"recompute (in the model's code)": plan.recompute},
     )

@@ -188,8 +188,8 @@ def _notes(
         )
     if altered := dict.fromkeys(point.method for point in points if point.alters_numerics):
         yield (
-            "8-bit Adam and bf16 weights alter the numerics: small updates may be lost. "
-            f"Here that concerns {' and '.join(_NAMES[method] for method in altered)}."
+            f"For {' and '.join(_NAMES[method] for method in altered)}, some set-ups use "
+            "8-bit Adam or bf16 weights, which alter the numerics: small updates may be lost."
         )
     if job.cluster.host_memory_gib is None and any(point.host_gib for point in points):
         yield host_note(job)

@@ -6,6 +6,7 @@ from typing import Any
 
 from shardwright.cost.estimate import Estimate
 from shardwright.planning.improve.diff import checkpoint_layout, in_words, overrides_between
+from shardwright.planning.improve.suggestion_kinds import needs
 from shardwright.planning.improve.walk import Neighbour
 from shardwright.planning.select import with_plan
 from shardwright.spec.job import Job
@@ -24,7 +25,7 @@ class Change:
     time_change: float | None
     alters_batch: bool
     alters_checkpoint: bool
-    # Of a suggestion: what must be installed, or what it alters.
+    # What must be installed; of a suggestion, also what it alters.
     needs: str = ""
 
 
@@ -34,6 +35,7 @@ def change_to(
     """From `start` and its `plan`, which the `written` job need not spell out, to `point`."""
     new = point.estimate.plan
     tokens = new.global_batch * point.job.training.seq
+    installs = [kind for kind in point.kinds if kind in dict(start.framework.installs)]
     return Change(
         kinds=point.kinds,
         text=in_words(start, plan, point.job, new),
@@ -43,4 +45,5 @@ def change_to(
         time_change=current.tokens_per_s / point.speed - 1 if current else None,
         alters_batch=tokens != plan.global_batch * start.training.seq,
         alters_checkpoint=checkpoint_layout(start, plan) != checkpoint_layout(point.job, new),
+        needs=needs(start, installs) if installs else "",
     )

@@ -57,11 +57,18 @@ def _offload_activations(job: Job) -> list[Move]:
     return [{"offload_activations": value} for name, value in values.items() if name in offered]
 
 
+def _no_offload(job: Job) -> list[Move]:
+    """For a job that has moved to devices with room."""
+    moves: list[Move] = [{"offload": False, "offload_weights": None}] * job.software.offload
+    return moves + [{"offload_activations": None}] * bool(job.training.offload_activations)
+
+
 def _sync(job: Job) -> list[Move]:
     software = job.software
     return [{"sync_each_batch": software.defers_reduction}] if software.lazy_gradients else []
 
 
+NO_NEEDS = "Needs nothing more installed."
 _HOST = "Takes the host's memory."
 
 SUGGESTED: Mapping[str, SuggestionKind] = {
@@ -87,6 +94,7 @@ SUGGESTED: Mapping[str, SuggestionKind] = {
     "offload": SuggestionKind(_to("offload", True), _HOST),
     "offload_weights": SuggestionKind(_offload_weights, _HOST),
     "offload_activations": SuggestionKind(_offload_activations, _HOST),
+    "no_offload": SuggestionKind(_no_offload),
     "precision": SuggestionKind(_sixteen_bits, "Alters the numerics: matmuls run in 16 bits."),
     "fp8": SuggestionKind(_fp8, "Alters the numerics: matmuls run in fp8."),
     "fp8_params": SuggestionKind(_to("fp8_params", True), "Weights travel, or are kept, in fp8."),
@@ -108,4 +116,4 @@ def needs(job: Job, kinds: Iterable[str]) -> str:
             sentences.append(f"Needs {installs[kind]}.")
         if SUGGESTED[kind].alters:
             sentences.append(SUGGESTED[kind].alters)
-    return " ".join(dict.fromkeys(sentences)) or "Needs nothing more installed."
+    return " ".join(dict.fromkeys(sentences)) or NO_NEEDS

@@ -27,7 +27,8 @@ class Reason:
     part: str = ""
     added_s: float = 0.0
     # Asking for a degree admits plans that the search otherwise leaves out as not known to run.
-    is_unverified: bool = False
+    # This says why.
+    unverified: str | None = None
 
 
 def reasons(job: Job, chosen: Estimate, progress: Progress) -> tuple[Reason, ...]:
@@ -46,7 +47,7 @@ def reasons(job: Job, chosen: Estimate, progress: Progress) -> tuple[Reason, ...
     for key, (is_used, bound) in opposites.items():
         progress.report("Trying the opposite", len(found), len(opposites))
         other = _best(job, key, bound, progress)
-        more = (*_largest_growth(chosen, other), _is_unverified(job, other)) if other else ()
+        more = (*_largest_growth(chosen, other), _unverified(job, other)) if other else ()
         found.append(Reason(key, is_used, other, *more))
     return tuple(found)
 
@@ -60,10 +61,10 @@ def _best(job: Job, key: str, bound: object, progress: Progress) -> Estimate | N
     return search.best() or search.closest_miss()
 
 
-def _is_unverified(job: Job, other: Estimate) -> bool:
+def _unverified(job: Job, other: Estimate) -> str | None:
     planned = with_plan(job, other.plan)
     findings = check(planned, planned.plan).findings if planned.plan else ()
-    return any(finding.rule.startswith("unverified") for finding in findings)
+    return next((each.message for each in findings if each.rule.startswith("unverified")), None)
 
 
 def _largest_growth(chosen: Estimate, other: Estimate) -> tuple[str, float]:

@@ -25,14 +25,17 @@ class Minimap:
     viewport: Viewport
 
     @staticmethod
-    def of(viewport: Viewport) -> "Minimap | None":
-        """None if all is in sight."""
+    def of(viewport: Viewport, selected: Box | None) -> "Minimap | None":
+        """None if all is in sight. It takes the other corner where it would hide the selection."""
         rect, (width, height) = viewport.rect, viewport.extent
         if viewport.scale <= 1.005 * viewport.fit_scale:
             return None
         tall = min(max(_WIDTH * height / width, 48), 0.55 * rect.height)
         corner = round(rect.right - _WIDTH - _MARGIN), round(rect.bottom - tall - _MARGIN)
-        return Minimap(Box(*corner, _WIDTH, round(tall)), viewport)
+        area = Box(*corner, _WIDTH, round(tall))
+        if selected and area.grown(_MARGIN).overlaps(selected):
+            area = area._replace(x=round(rect.x + _MARGIN))
+        return Minimap(area, viewport)
 
     def to_scene(self, x: float, y: float) -> Point:
         across, down = self._scales

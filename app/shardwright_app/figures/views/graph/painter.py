@@ -91,7 +91,10 @@ class Painter:
         sheet.polygon(arrow, theme.muted)
         x, right, small = x + 1.3 * size, min(box.right, rect.right) - size, self._text_size
         if self.covered and self.covered.grown(size / 2).contains(self.covered.x, y):
-            right = min(right, self.covered.x - size)
+            if self.covered.x > rect.centre[0]:
+                right = min(right, self.covered.x - size)
+            else:
+                x = max(x, self.covered.right + size)
         if time_s := self.block_s.get(diagram.block.name):
             share = time_s / max(self.block_s.values())
             cost = (

@@ -127,7 +127,7 @@ class GraphView(View):
         rect, selected, block_s = viewport.rect, self.selection, self._traffic.block_s
         if (block := self._block_of(selected)) and block not in self._opened:
             selected = Selection("block", block)
-        minimap = Minimap.of(viewport)
+        minimap = self._minimap
         marks = selected, self._stressed, self._heat, block_s
         Painter(sheet, viewport, theme, *marks, minimap.area if minimap else None).scene(self.scene)
         if minimap:
@@ -145,7 +145,7 @@ class GraphView(View):
     def pick(self, x: float, y: float) -> Selection | None:
         if not self.viewport.rect.contains(x, y):
             return None
-        if (minimap := Minimap.of(self.viewport)) and minimap.area.contains(x, y):
+        if (minimap := self._minimap) and minimap.area.contains(x, y):
             return Selection("place", minimap.to_scene(x, y))
         return self.scene.at(*self.viewport.to_scene(x, y), reach=5 / self.viewport.scale)
 
@@ -191,6 +191,11 @@ class GraphView(View):
             if selection == Selection("block", name := diagram.block.name):
                 return f"{diagram.title}\nClick to {'fold' if name in self._opened else 'open'}"
         return ""
+
+    @property
+    def _minimap(self) -> Minimap | None:
+        box = self.selection and self.scene.locate(self.selection)
+        return Minimap.of(self.viewport, self.viewport.box(box) if box else None)
 
     def _choose_focus(self) -> None:
         """The costliest collective's block is open, and so are the layers."""

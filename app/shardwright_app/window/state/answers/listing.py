@@ -140,9 +140,15 @@ def _both(mine: Subject, solvers: Subject, progress: Progress) -> Listing:
         "this table show; hidden traffic counts here. The buttons take the changes on the left."
     )
     if mine.job.framework.name == "jax":
-        detail += "\nXLA may choose otherwise: compile each change, and drop its HLO here."
+        detail += (
+            "\nXLA may choose otherwise: make a change, and open its StableHLO and then its HLO."
+        )
     if solvers.sharded.sharding == mine.sharded.sharding:
-        headline, detail = "Nothing to change", "The solver found no faster sharding of this plan."
+        headline, detail = (
+            "Nothing to change",
+            "The solver found no faster sharding of this plan. "
+            "Plan's Improve tab tries other settings.",
+        )
     if after.verdict == "fails":
         headline = "Out of memory"
         detail = f"No sharding of this plan was found that fits: it needs {device_memory(after)}."

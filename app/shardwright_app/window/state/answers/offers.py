@@ -8,9 +8,13 @@ from typing import Any, Literal, NamedTuple
 from shardwright.core.errors import InputError
 from shardwright.core.progress import Progress
 from shardwright.cost.estimate import Estimate
+from shardwright.formats.exporters.export import launch_settings, own_target
 from shardwright.formats.job.reading import resolve
+from shardwright.parallel.rules import export_model
+from shardwright.planning.fit.point import FitPoint
 from shardwright.planning.improve import suggestions
 from shardwright.planning.improve.change import Change
+from shardwright.planning.improve.suggestion_kinds import NO_NEEDS
 from shardwright.planning.search.cluster_size import smallest_cluster
 from shardwright.planning.search.search import Ranking, search
 from shardwright.planning.select import without_programs_mesh
@@ -24,6 +28,7 @@ from shardwright_app.window.state.document import Revision
 from shardwright_app.window.state.edits import FIRST_LORA_RANK, section_of
 from shardwright_app.window.state.forms.fields import field_for
 from shardwright_app.window.state.forms.labels import setting_words, value_words
+from shardwright_app.window.state.importing import own_file
 from shardwright_app.window.state.session import Session
 from shardwright_app.window.state.wording import obstacle
 
@@ -42,6 +47,8 @@ class Offer:
     needs: str = ""
     # Of a suggestion, for a longer account of it.
     change: Change | None = field(default=None, compare=False)
+    # Fit's set-up, which is taken in place of any keys.
+    fit_point: FitPoint | None = field(default=None, compare=False)
 
 
 class WayOut(NamedTuple):
@@ -76,6 +83,8 @@ class OfferFinder:
                 self.task.reset()
         elif ranking and has_no_plan(session):
             self.task.stream(job, partial(_ways_out, job, ranking, session.document.now))
+        elif unbuildable(session):
+            self.task.stream(job, partial(_other_frameworks, job, session.document.now))
         elif mine and not isinstance(job.model, GraphModel):
             self.task.run(job, partial(_gains, job, ranking, mine.sharded.recipe_estimate))
         elif mine and isinstance(job.model, ProgramModel) and job.model.gives_mesh:
@@ -90,6 +99,12 @@ def has_no_plan(session: Session) -> bool:
     if session.ranking is None or session.ranking_stale or session.ranking.best:
         return False
     return mine.sharded.recipe_estimate.verdict == "fails" if mine else session.checked is None
+
+
+def unbuildable(session: Session) -> str:
+    """Why no plan gives a launch file under this framework. The user's own file needs none."""
+    findings = () if own_file(session.document) else session.findings
+    return next((each.message for each in findings if each.rule == export_model.NAME), "")
 
 
 def remedy(session: Session, offers: tuple[Offer, ...] = ()) -> WayOut | None:
@@ -109,6 +124,10 @@ def remedy(session: Session, offers: tuple[Offer, ...] = ()) -> WayOut | None:
             return WayOut("Find a way out", "plan")
     if session.mine and not session.subject_stale and session.mine.estimate.verdict == "fails":
         return WayOut("Make it fit", "improve")
+    if unbuildable(session):
+        if offers:
+            return WayOut(offers[0].title, offers[0].changes)
+        return WayOut("Choose another framework", "field", "training.framework")
     return WayOut("Search again", "again") if obstacle(session) else None
 
 
@@ -145,7 +164,7 @@ def _outcome(estimate: Estimate, current: Estimate) -> str:
 
 def _offer(change: Change, current: Estimate) -> Offer:
     outcome = _outcome(change.estimate, current)
-    needs = "" if change.needs.startswith("Needs nothing") else change.needs
+    needs = "" if change.needs == NO_NEEDS else change.needs
     title = setting_words(change.set) or change_words(change)
     return Offer(title, outcome, change.set, needs, change)
 
@@ -185,6 +204,34 @@ def _ways_out(
             yield tuple(found)
 
 
+def _frameworks(job: Job) -> Iterator[tuple[str, dict[str, Any]]]:
+    usual = "transformers" if job.training.lora else "megatron"
+    for name in sorted(presets.names("frameworks"), key=lambda name: name != usual):
+        if name not in (job.framework.name, *_NO_LAUNCHERS):
+            title = value_words("training.framework", name)
+            yield f"Plan for {title}", {"training.framework": name}
+
+
+def _other_frameworks(
+    job: Job, revision: Revision, progress: Progress
+) -> Iterator[tuple[Offer, ...]]:
+    """Those that have a plan, and a launch file for it."""
+    found: list[Offer] = []
+    for title, keys in _frameworks(job):
+        progress.report("Trying other frameworks")
+        changes = keys | {"plan": None}
+        try:
+            other = resolve(with_overrides(revision.data, changes), revision.origin.parent)
+            best = search(other, 1, progress.quiet()).best if own_target(other) else None
+        except InputError:
+            continue
+        if best and launch_settings(other, best.plan) is not None:
+            found.append(Offer(title, _figures(best), changes))
+            yield tuple(found)
+        if len(found) > _ENOUGH:
+            return
+
+
 def _other_jobs(
     job: Job, revision: Revision, refused: bool
 ) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -196,11 +243,7 @@ def _other_jobs(
         batch = -(-training.global_batch // devices) * devices
         yield f"Use a batch of {batch:,} sequences", {"training.global_batch": batch}
     if refused:
-        names = presets.names("frameworks")
-        for name in sorted(names, key=lambda name: name != "transformers" or not training.lora):
-            if name not in (job.framework.name, *_NO_LAUNCHERS):
-                title = value_words("training.framework", name)
-                yield f"Plan for {title}", {"training.framework": name}
+        yield from _frameworks(job)
     if isinstance(job.model, GraphModel):
         return
     if not (refused or training.lora):

@@ -70,6 +70,7 @@ _LABELS = {
     "sync_each_batch": "Reduce each micro-batch",
     "document_length": "Document length (tokens)",
     "offload": "Offload the optimizer",
+    "deepspeed": "ZeRO 3 through DeepSpeed",
     "weight_dtype": "Master weights",
     "fused_norm": "Fused norms",
     "tp_overlap": "Overlap TP traffic",

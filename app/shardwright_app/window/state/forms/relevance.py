@@ -70,6 +70,8 @@ def _of_software(job: Job) -> set[str]:
     hidden = _named(*(key for key in CHOICES if len(getattr(framework.offers, key)) < 2))
     lacking = (keys for name, keys in _OF_DIMENSION.items() if name not in framework.dimensions)
     hidden |= _named(*lacking)
+    if framework.name != "transformers":
+        hidden.add("training.deepspeed")
     if job.training.precision != "fp8":
         hidden |= _under("training.fp8_")
     return hidden
