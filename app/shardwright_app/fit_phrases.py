@@ -79,7 +79,7 @@ def reach(found: MethodFit) -> str:
 def host_need(point: FitPoint) -> str:
     """What to have, which is more than what is offloaded."""
     if given_gib := point.job.cluster.host_memory_gib:
-        return f"takes {point.host_gib:,.0f} of {given_gib:,.0f} GiB of RAM"
+        return f"offloads {point.host_gib:,.1f} of {given_gib:,.0f} GiB of RAM"
     return f"needs {host_needed_gib(point.host_gib):,} GiB of RAM"
 
 

@@ -241,5 +241,4 @@ def change_gain(change: ShardingChange, found: Difference) -> str:
     """A change that loses time is there to save memory."""
     memory = of_capacity(change.device_gib, found.mine.capacity_gib)
     verb = "saves" if change.gain_s > 0 else "adds"
-    share = f"{abs(change.gain_s) / found.mine.step_s:.1%} of the step"
-    return f"{verb} {format_time(abs(change.gain_s))} ({share}); memory is then {memory}"
+    return f"{verb} {format_time(abs(change.gain_s))}; memory is then {memory}"

@@ -52,7 +52,7 @@ def plan_settings(plan: Plan) -> list[str]:
     shown = {
         f"micro-batch {plan.micro_batch}": True,
         f"ZeRO {plan.zero}": plan.zero > 0,
-        f"sharded over {plan.op}": plan.zero > 0 and plan.op != plan.dp * plan.cp,
+        f"sharding over {plan.op}": plan.zero > 0 and plan.op != plan.dp * plan.cp,
         "weights stay gathered": plan.zero == 3 and not plan.reshard_after_forward,
         "sequence parallel": plan.sp and plan.tp > 1,
         f"{plan.cp_algo.replace('_', '-')} attention": plan.cp > 1,

@@ -111,3 +111,31 @@ def test_an_offload_that_is_not_needed_is_suggested_away(capsys):
     (without,) = (each for each in found["suggestions"] if "training.offload" in each["set"])
     assert not without["set"]["training.offload"]
     assert without["step_s"] < found["plans"][0]["step_s"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "line"),
+    [
+        (["--to", "megatron"], "--train-iters 119210 "),
+        (["--to", "torchtitan", "--set", "training.framework=torchtitan"], " steps=119210,"),
+        (
+            ["--to", "maxtext", "--set", "training.framework=jax", "--set", "plan.zero=3"],
+            "\nsteps: 119210\n",
+        ),
+    ],
+)
+def test_a_launch_file_has_the_length_of_the_run(capsys, flags, line):
+    assert 119_209 < 10**12 / (1024 * 8192) <= 119_210
+    assert line in printed(capsys, "export", "llama-70b", "--set", "model=llama-3.1-8b", *flags)
+
+
+def test_a_plan_put_onto_an_export_renews_its_notes_and_keeps_its_length(capsys, tmp_path):
+    job = ["export", "llama-70b", "--set", "model=llama-3.1-8b", "--set", "cluster.nodes=1"]
+    for name, file in (("deepspeed", tmp_path / "ds.json"), ("torchtitan", tmp_path / "plan.py")):
+        own = [*job, "--set", f"training.framework={name}"]
+        printed(capsys, *own, "--to", name, "-o", str(file))
+        file.write_text(file.read_text().replace("119210", "777"))
+        out = tmp_path / f"new{file.suffix}"
+        printed(capsys, *own, "--set", "cluster.nodes=2", "--onto", str(file), "-o", str(out))
+    assert "--num_nodes 2" in json.loads((tmp_path / "new.json").read_text())["_notes"][0]
+    assert "steps=777," in (tmp_path / "new.py").read_text()

@@ -396,7 +396,9 @@ def test_a_diagnosis_leads_to_the_line_to_edit(user, shared_data):
     user.click_row(table := user.debug.list.diagnoses, 0)
     user.settle()
     assert table.items[0].fix_source != table.items[0].source
-    assert user.inspector.text.toPlainText().strip().startswith("capture_jax.py:15")
+    # The call of the helper at line 15, just before the matmul.
+    assert table.items[0].source == "capture_jax.py:62"
+    assert user.inspector.text.toPlainText().strip().startswith("capture_jax.py:61")
 
 
 def test_a_program_is_offered_the_searchs_plan_where_that_is_faster(start):

@@ -4,6 +4,7 @@ import pytest
 from PySide6.QtCore import Qt
 
 from shardwright.core.documents import read_document
+from shardwright_app.window import recovery
 from shardwright_app.window.state.answers import fitting
 from shardwright_app.window.tools.exporter import Exporter
 
@@ -167,6 +168,23 @@ def test_what_fit_set_out_of_sight_goes_with_the_job_that_it_was_for(
     user.command("Undo")
     user.settle()
     assert user.session.job.software.offload and user.session.job.plan
+
+
+def test_fits_set_up_outlasts_small_edits_and_a_look_changes_none_of_them(start, without_grid):
+    user = start("lora-8b", {"model": "qwen3-14b"})
+    user.press("Fit")
+    answered(user)
+    user.click(user.fit.plan)
+    user.session.apply({"training.fused_norm": False})
+    user.session.apply({"cluster.device.matmul_efficiency": 0.9})
+    user.settle()
+    edited = user.session.document.now
+    assert user.session.job.software.offload and user.session.job.plan
+    user.press("Fit")
+    answered(user)
+    user.press("Plan")
+    assert user.session.document.now is edited
+    assert recovery._document(user.recovery._path).now == edited
 
 
 def test_export_opens_again_after_it_showed_a_pick_for_another_job(start, quick, without_grid):

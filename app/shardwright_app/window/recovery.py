@@ -79,7 +79,10 @@ def _lock(draft: Path) -> QLockFile:
 
 def _document(path: Path) -> JobDocument:
     draft = json.loads(path.read_text(encoding="utf-8"))
-    revision = Revision(dict(draft["data"]), Path(draft["origin"]), bool(draft["picked"]))
+    fitted = {
+        key: (value, before) for key, (value, before) in dict(draft.get("fitted", {})).items()
+    }
+    revision = Revision(dict(draft["data"]), Path(draft["origin"]), bool(draft["picked"]), fitted)
     file = Path(draft["path"]) if draft["path"] else None
     document = JobDocument(revision, str(draft["name"]), file, unsaved=True)
     document.checksum = draft.get("checksum")  # The file may have changed since the crash.

@@ -173,6 +173,8 @@ class Routes:
             better = better[np.argsort(-arriving[better], kind="stable")]  # The best writes last.
             distance[self._target[better]] = arriving[better]
             last_step[self._target[better]] = better
+        if distance[here] == np.inf:
+            raise ValueError("no collectives lead to this layout, which does not divide its dims")
         steps = []
         while here != start:
             step = last_step[here]

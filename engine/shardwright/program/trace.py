@@ -29,6 +29,8 @@ class SourceLine(NamedTuple):
 
     file: str
     line: int
+    # Of a constraint that is all that a helper does: the line that calls the helper.
+    caller: "SourceLine | None" = None
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"

@@ -1,5 +1,6 @@
 """How the model is trained."""
 
+from math import ceil
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, field_serializer, model_validator
@@ -271,6 +272,11 @@ class Training(Section):
                 "remove one of them",
             )
         return self
+
+    def steps(self, global_batch: int) -> int | None:
+        """Of the whole run, where the job gives its tokens."""
+        each = global_batch * self.sequences_per_sample * self.seq
+        return ceil(self.tokens / each) if self.tokens else None
 
     def days(self, tokens_per_s: float, tokens: float) -> float:
         """The days that so many tokens take, with the time that is lost."""

@@ -14,7 +14,7 @@ stablehlo:
     lowered = jax.jit(loss).lower(params, batch)
     with open("loss.mlir", "w") as file:
         file.write(lowered.as_text(debug_info=True))
-  remark: Lower the loss, not the step. Arguments may be jax.ShapeDtypeStruct, with their shardings.
+  remark: Lower the loss, not the step. Arguments may be jax.ShapeDtypeStruct, with their shardings. JAX_NUM_CPU_DEVICES=8 gives a mesh of CPUs.
 hlo:
   title: What XLA compiled
   file: step.hlo

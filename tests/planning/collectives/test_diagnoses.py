@@ -123,6 +123,31 @@ def test_a_transposed_spec_on_the_hidden_dim_is_named_and_mended_first(tmp_path)
     assert edit["after"] == "P(None, 'model')"
 
 
+def test_two_axes_change_places_where_both_would_not_divide_one_dim(tmp_path):
+    text = one_matmul('{"a"}, {"b"}', '{"data"}, {"a"}').replace("16384", "16382")
+    text = text.replace('"model"=4', '"a"=2, "b"=2').replace('{"model"}, {}', '{"a"}, {"b"}')
+    path = tmp_path / "loss.mlir"
+    path.write_text(text.replace('[{"data"}, {}]', '[{"data"}, {"a"}]'))
+    edit = shardwright.shard(path, H100)["difference"]["changes"][0]["edits"][0]
+    assert (edit["target"], edit["after"]) == ("params['up']", "P('b', 'a')")
+
+
+@pytest.mark.parametrize(("helper", "line"), [("pin", "mlp.py:20"), ("block", "mlp.py:5")])
+def test_a_constraint_in_a_helper_is_mended_where_the_helper_is_called(tmp_path, helper, line):
+    frames = f"""#loc5 = loc(callsite(#loc10 at #loc11))
+#loc10 = loc("{helper}"(#loc12))
+#loc11 = loc("loss"(#loc13))
+#loc12 = loc("mlp.py":5:0)
+#loc13 = loc("mlp.py":20:0)
+#loc14 = loc("block"(#loc4))"""
+    text = one_matmul('{}, {"model"}', '{"data"}, {}')
+    (path := tmp_path / "loss.mlir").write_text(text.replace('#loc5 = loc("mlp.py":5:0)', frames))
+    (found,) = shardwright.collectives(path, H100)["diagnoses"]
+    assert f"constraint at {line} " in found["message"]
+    edit = shardwright.shard(path, H100)["difference"]["changes"][0]["edits"][0]
+    assert edit["source"] == line
+
+
 def test_a_weight_that_its_matmul_follows_against_its_input(shared_data, tmp_path):
     with gzip.open(captured(shared_data, "decoder_good")[0], "rt") as file:
         start, down, rest = file.read().partition("%arg2: tensor<4x8192x2048xbf16>")

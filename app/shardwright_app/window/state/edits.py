@@ -65,23 +65,27 @@ def with_fit(now: Revision, point: FitPoint) -> Revision:
     fitted: dict[str, tuple[object, object]] = {"plan": (data["plan"], None)}
     for key in point.changes:
         if key.startswith("training.") and not key.startswith(_IN_SIGHT):
-            before = now.fitted[key][1] if key in now.fitted else value_at(now.data, key)
+            before = value_at(now.data, key)
+            if key in now.fitted and now.fitted[key][0] == before:
+                before = now.fitted[key][1]
             fitted[key] = value_at(data, key), before
     return replace(now, data=data, picked=True, fitted={**now.fitted, **fitted})
 
 
-def outgrows_fit(old: Document, new: Document) -> bool:
-    keys = ("model", "cluster.device", "training.framework")
-    return trained(old) != trained(new) or any(value_at(old, k) != value_at(new, k) for k in keys)
-
-
-def without_fit(revision: Revision) -> Revision:
-    """Each key goes back to what it was, unless the user has changed it since."""
-    data = revision.data
-    for key, (value, before) in revision.fitted.items():
+def revised(now: Revision, data: Document) -> Revision:
+    """For another question than Fit's, its keys go back, unless the user has changed them."""
+    if not now.fitted or _question(now.data) == _question(data):
+        return replace(now, data=data)
+    for key, (value, before) in now.fitted.items():
         if value_at(data, key) == value:
             data = without(data, key) if before is None else with_overrides(data, {key: before})
-    return replace(revision, data=data, picked=revision.picked and "plan" in data, fitted={})
+    return replace(now, data=data, picked=now.picked and "plan" in data, fitted={})
+
+
+def _question(data: Document) -> list[object]:
+    """A preset with some keys changed is still that preset."""
+    named = (value_at(data, key) for key in ("model", "cluster.device", "training.framework"))
+    return [trained(data), *(v.get("from") if isinstance(v, dict) else v for v in named)]
 
 
 def with_change(data: Document, change: Change) -> Document:

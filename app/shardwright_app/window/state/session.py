@@ -38,7 +38,7 @@ from shardwright_app.window.state.tasks.worker import Activity, Ended, Post, Wor
 # Short, since the next key stops a search at once.
 TYPING_PAUSE_S = 0.1
 _FIT_DROPPED = (
-    "Fit's plan and its ways to save memory were for the job as it was, and are dropped. "
+    "The plan, offload and kernels that Fit chose were for the job as it was, and are dropped. "
     "Undo brings them back."
 )
 
@@ -62,8 +62,8 @@ class Session:
         self.effect = ""
         # What Fit last showed for this job. It is no part of the job.
         self.fit_pick: FitPoint | None = None
-        # The user has chosen another model or device there, so the old framework is a leftover.
-        self.made_in_fit = False
+        # What the user did there. With another model or device, the old framework is a leftover.
+        self.use_of_fit: Literal["looked", "edited", "made over"] = "looked"
         self.last_typed: str | None = None
         self.activity: Activity | None = None
 
@@ -215,8 +215,9 @@ class Session:
         document, job, pick, before = self.document, self.job, self.fit_pick, self.document.now
         is_unplanned = before.data.get("plan") in (None, *before.fitted.get("plan", ()))
         is_unsaved = document.modified and document.path is None and not self.has_mesh
-        is_fits = self.made_in_fit or (pick and job and pick.job.framework == job.framework)
-        self.made_in_fit = False
+        use, self.use_of_fit = self.use_of_fit, "looked"
+        same_framework = pick and job and pick.job.framework == job.framework
+        is_fits = use == "made over" or (use == "edited" and same_framework)
         if pick and is_fits and is_unplanned and is_unsaved:
             self.use_fit(pick)
             if document.now is not before:  # The plan that it replaces was never on show.
@@ -349,9 +350,7 @@ class Session:
             self._change(data, now.picked and not of_plan and "plan" in data, run)
 
     def _change(self, data: Document, picked: bool, run: str | None = None) -> None:
-        now = self.document.now
-        edited = replace(now, data=data, picked=picked)
-        revision = edits.without_fit(edited) if edits.outgrows_fit(now.data, data) else edited
+        revision = edits.revised(replace(self.document.now, picked=picked), data)
         self._revise(revision, run)
         if revision.data != data:
             self.notify(Notice(_FIT_DROPPED, "warning"))

@@ -1,5 +1,6 @@
 """The chosen plan in a framework's words or in the user's own file, to read, copy or save."""
 
+import json
 import re
 import shlex
 from contextlib import suppress
@@ -234,6 +235,7 @@ class Exporter(Tool):
 def _naming(text: str, path: Path) -> str:
     """A name with a line break would end the comment, so it is left out."""
     name = shlex.quote(path.name) if path.name.isprintable() else "FILE"
+    text = text.replace('_config FILE",', f"_config {json.dumps(name)[1:]},")  # In JSON's notes.
     return _ITSELF.sub(lambda found: found[1] + name, text)
 
 

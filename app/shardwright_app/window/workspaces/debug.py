@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QBoxLayout, QSizePolicy, QStackedLayout, QTabBar, 
 
 from shardwright.core.units import format_count
 from shardwright.cost.estimate import Estimate
-from shardwright.cost.uncertainty import RESOLUTION
+from shardwright.planning.search.shortlist import NEAR
 from shardwright.spec.custom_graph import ProgramModel
 from shardwright.spec.overrides import value_at
 from shardwright.spec.presets import device_title
@@ -373,7 +373,7 @@ class DebugWorkspace(Workspace):
         mine, best, text = self.session.mine, self._fitting, ""
         if best and mine and isinstance(mine.job.model, ProgramModel) and self.lister.has_graph:
             own = mine.estimate
-            if own.verdict != "fails" and best.tokens_per_s > (1 + RESOLUTION) * own.tokens_per_s:
+            if own.verdict != "fails" and best.tokens_per_s > NEAR * own.tokens_per_s:
                 text = f"Another plan is {speed_beside(best, own)}: {plan_text(best.plan)}."
         self.better.setText(text)
         self._better_row.setVisible(bool(text))

@@ -166,7 +166,9 @@ class FitWorkspace(Workspace):
         session.fit_pick = self.pick if found and found.job == session.job else None
         old, new = self._entered_with, session.job
         if old and new and (old.model, old.cluster.device) != (new.model, new.cluster.device):
-            session.made_in_fit = True
+            session.use_of_fit = "made over"
+        elif old != new:
+            session.use_of_fit = "edited"
         session.effect = ""  # It is of the job's own plan, which was not on show here.
         if self.fitter.task.activity:
             self.fitter.task.reset()

@@ -41,6 +41,16 @@ from shardwright_app.window.widgets.views import LONGEST_BUTTON
 _OFFERS_UNDER_RIVALS, _OFFERS_ALONE = 2, 4
 # In widths of a digit. In less, only one rival has room.
 _WIDE_DIGITS = 118
+_REFUSAL_CHARACTERS = 150
+
+
+def _brief(refusal: str) -> str:
+    """The card has room for two lines."""
+    return (
+        refusal
+        if len(refusal) <= _REFUSAL_CHARACTERS
+        else f"{refusal.partition(':')[0]}; Notes says why"
+    )
 
 
 class PlanAnswer(QFrame):
@@ -161,7 +171,7 @@ class PlanAnswer(QFrame):
         self.settings.setText(listed([*plan_settings(estimate.plan), *engine, *host, *pins]))
         refusal = unbuildable(session)
         self.rates.setText(
-            wording.sentence(clipped(refusal, 200)) if refusal else listed(rates(estimate))
+            wording.sentence(_brief(refusal)) if refusal else listed(rates(estimate))
         )
         common.restyle(self.rates, "tone", "warning" if refusal else "muted")
         self.rates.setToolTip(

@@ -91,6 +91,7 @@ def _batch(job: Job, plan: Plan) -> Document:
         "max_target_length": job.training.seq,
         "per_device_batch_size": int(each) if each.is_integer() else each,
         "gradient_accumulation_steps": steps,
+        "steps": job.training.steps(plan.global_batch),
     }
     if job.software.fused_head:
         values["num_vocab_tiling"] = gcd(int(each * job.training.seq), _MOST_TILES)

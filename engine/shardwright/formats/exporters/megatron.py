@@ -214,6 +214,8 @@ def _write(job: Job, plan: Plan, form: str, cautions: Sequence[str]) -> Exported
         for name, group in groups.items()
     )
     notes = tuple(needs(job, plan))
+    if steps := job.training.steps(plan.global_batch):
+        notes += (f"Give it --train-iters {steps} for the whole run, with your data.",)
     comment = remark(job, plan, _WRITTEN, model_label(job.model))
     heading = [title(job, plan), *cautions, *notes, comment]
     body = template("megatron.sh").substitute(

@@ -25,7 +25,6 @@ from shardwright.model.framework_classes import FUSED, Flavor, flavor_of
 from shardwright.parallel.spellings import spelling_of
 from shardwright.parallel.stage_split import recompute_period
 from shardwright.spec.job import Job
-from shardwright.spec.model import Model
 from shardwright.spec.plan import Plan
 
 _ADAPTED = ("wqkv", "wo", "w13", "w2")
@@ -134,7 +133,7 @@ def _most_documents(job: Job, plan: Plan) -> int | None:
 
 
 def _python_text(
-    heading: str, model: Model, flavor: Flavor, values: Document, documents: int | None
+    heading: str, job: Job, flavor: Flavor, values: Document, documents: int | None
 ) -> str:
     def arguments(section: str) -> str:
         return "".join(
@@ -155,10 +154,12 @@ def _python_text(
         "from torchtitan.models.common.moe import token_dispatcher": "token_dispatcher.",
         "from torchtitan.models.deepseek_v3.mtp import MTPLoss": "MTPLoss",
     }
-    imports, statements = amendments(model, flavor)
+    imports, statements = amendments(job.model, flavor)
     return template("torchtitan.py").substitute(
         {section: arguments(section) for section in ("parallelism", "model", "training")},
         heading=heading,
+        nodes=job.cluster.nodes,
+        devices=job.cluster.devices_per_node,
         family=flavor.family,
         imports="".join(f"{line}\n" for line, name in optional.items() if name in code) + imports,
         amendments=statements,
@@ -214,8 +215,9 @@ def _modules(plan: Plan, head: str) -> list[list[str]] | None:
     return chunks
 
 
-def _training(job: Job) -> Document:
+def _training(job: Job, plan: Plan) -> Document:
     return {
+        "steps": job.training.steps(plan.global_batch),
         "mixed_precision_param": "float32" if job.training.precision == "fp32" else "bfloat16",
         "mixed_precision_reduce": "float32" if job.gradient_bytes == 4 else "bfloat16",
         "enable_cpu_offload": job.training.offload,
@@ -237,7 +239,7 @@ def _python(job: Job, plan: Plan, flavor: Flavor) -> Document:
         "max_context_length": seq,
         "num_tokens_per_microbatch_per_dp_rank": plan.micro_batch * seq,
         "num_tokens_per_train_step": plan.global_batch * seq,
-        **_training(job),
+        **_training(job, plan),
         **software["training"],
     }
     values = under("parallelism", parallelism) | under("training", training)
@@ -261,7 +263,7 @@ def _toml(job: Job, plan: Plan, flavor: Flavor) -> Document:
         # A pipeline cuts the local batch into its micro-batches.
         "training.local_batch_size": plan.micro_batch * (plan.micro_batches if piped else 1),
         "training.global_batch_size": plan.global_batch,
-        **under("training", _training(job)),
+        **under("training", _training(job, plan)),
         **under("parallelism", parallelism),
         **_checkpointing(plan),
         **spelt(job, plan, spelling_of("torchtitan", "toml"))[0],
@@ -289,6 +291,8 @@ def _checkpointing(plan: Plan) -> Document:
 def _needs(job: Job, form: str) -> Iterator[str]:
     """What must be installed or set, beyond torchtitan's own requirements."""
     software = job.software
+    if not job.training.tokens:
+        yield "Set its training.steps, or it stops after 10,000."
     if form == "python" and software.fp8_recipe:
         yield "Its fp8 is MXFP8, which needs a nightly build of torchao."
     if software.attention_kernel == "best":
@@ -312,7 +316,7 @@ def _write(job: Job, plan: Plan, form: str, cautions: Sequence[str]) -> Exported
     lines = [title(job, plan), *cautions, *notes, remark(job, plan, written, extra)]
     if form == "python":
         values = _python(job, plan, flavor)
-        text = _python_text(comments(lines), job.model, flavor, values, _most_documents(job, plan))
+        text = _python_text(comments(lines), job, flavor, values, _most_documents(job, plan))
     else:
         values = _toml(job, plan, flavor)
         heading = comments(["Written by Shardwright for torchtitan 0.2.", *lines])

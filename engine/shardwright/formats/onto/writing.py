@@ -42,6 +42,7 @@ from shardwright.spec.plan import Plan
 
 # One key's settings may bring another's into effect, as tp does sequence parallelism.
 _ROUNDS = 3
+_JSON_NOTES = re.compile(r'"_notes": \[(?:\s*"(?:[^"\\\n]|\\.)*",?)*\s*\]')
 _REMARK = re.compile(r'(?m)^# shardwright: .*|"shardwright: (?:[^"\\\n]|\\.)*"')
 
 
@@ -228,7 +229,9 @@ def _with_remark(text: str, earlier: Exported, exported: Exported, row: OntoForm
 
 def _with_notes(text: str, earlier: Exported, exported: Exported) -> str:
     """Such a file also says how it is started."""
-    lead = ("Start it", "It needs", "Give the Trainer", "Your code must")
+    if in_json := _JSON_NOTES.search(exported.text):
+        return _JSON_NOTES.sub(lambda _: in_json[0], text, count=1)
+    lead = ("Start it", "It needs", "The trainer", "ZeRO", "Give ", "Your code must")
     old, new = (
         comments(n for n in each.notes if n.startswith(lead)) for each in (earlier, exported)
     )
@@ -237,7 +240,13 @@ def _with_notes(text: str, earlier: Exported, exported: Exported) -> str:
 
 def _export_notes(exported: Exported, row: OntoFormat) -> list[str]:
     """Without those about what a new file would lack, since this one keeps it."""
-    about_new_files = ("These were imported", "Merge it into", "The data is", "Replace ")
+    about_new_files: tuple[str, ...] = (
+        "These were imported",
+        "Merge it into",
+        "The data is",
+        "Replace ",
+    )
+    about_new_files += ("Give it --train-iters", "Set its training.steps")
     left_out = (*about_new_files, *(["Start it"] if row.syntax == "flags" else []))
     return [note for note in exported.notes if not note.startswith(left_out)]
 

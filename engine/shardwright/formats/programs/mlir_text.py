@@ -1,6 +1,7 @@
 """The structure of MLIR text as JAX prints it: functions, statements, regions and locations."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,6 +21,7 @@ _VALUE = re.compile(r"%[\w.$-]+(?:#\d+)?")
 _TYPE = re.compile(r"tensor<([^<>]*(?:<[^<>]*>)?)>|!\w+\.token")
 _FILE = re.compile(r'"([^"]*)":(\d{1,9})')
 _NAMED = re.compile(r'"((?:[^"\\]|\\.)*)"')
+_FRAME = re.compile(r'"([^"]*)"\((#loc\d*)\)')
 _ALIAS = re.compile(r"#loc\d*")
 _LIBRARY = re.compile(r"[/\\](jax|flax|equinox|haiku|optax)[/\\]")
 
@@ -144,6 +146,23 @@ class MlirModule:
             own = [frame for frame in frames if not _LIBRARY.search(frame.file)]
             self._sources[location] = (own or frames)[0] if frames else None
         return self._sources[location]
+
+    def with_caller(self, location: str) -> SourceLine | None:
+        """The same, with the next frame too if that one's function has no other operator."""
+        own = [frame for frame in self._frames(location) if not _LIBRARY.search(frame.file)]
+        if len(own) > 1 and own[0] in self._lone_lines:
+            return own[0]._replace(caller=own[1])
+        return self.source(location)
+
+    @cached_property
+    def _lone_lines(self) -> set[SourceLine]:
+        """A frame is written as its function's name around its place, as in `"pin"(#loc3)`."""
+        places: defaultdict[tuple[str, str], list[SourceLine]] = defaultdict(list)
+        for text in self._aliases.values():
+            frame = _FRAME.match(text)
+            if frame and (file := _FILE.match(self._aliases.get(frame[2], ""))):
+                places[file[1], frame[1]].append(SourceLine(file[1], int(file[2])))
+        return {lines[0] for lines in places.values() if len(lines) == 1}
 
     def _frames(self, location: str) -> Iterator[SourceLine]:
         pending = [location]

@@ -154,7 +154,9 @@ class _Reader:
         for statement in region.statements:
             if statement.name.endswith("return"):
                 return [values[name] for name in statement.operands]
-            trace.source = self._module.source(statement.location) or caller
+            is_constraint = statement.name == "sdy.sharding_constraint"
+            source = self._module.with_caller if is_constraint else self._module.source
+            trace.source = source(statement.location) or caller
             trace.module = ".".join(filter(None, (scope, self._scope(statement.location))))
             start, counted = len(trace.nodes), trace.checkpointed_flops
             results = self._statement(statement, values)

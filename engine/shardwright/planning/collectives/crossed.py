@@ -1,6 +1,7 @@
 """Weights that have a mesh axis on the wrong one of their dims, as a transposed spec gives."""
 
 from collections.abc import Iterator
+from math import prod
 from typing import NamedTuple
 
 from shardwright.core.arrays import first
@@ -23,12 +24,23 @@ class CrossedWeight(NamedTuple):
     edges: tuple[Edge, ...]
 
     def mended(self, sharding: Sharding) -> dict[str, Strategy]:
+        """A weight that is also stored over the batch's axes has its two dims exchanged."""
         return {op.name: self._moved(sharding[op.name]) for op in (self.matmul, self.weight)}
 
     def _moved(self, strategy: Strategy) -> Strategy:
         splits = {d: tuple(a for a in axes if a != self.axis) for d, axes in strategy.splits}
-        splits[self.wanted] = (*splits.get(self.wanted, ()), self.axis)
-        return Strategy.of(splits, strategy.partial)
+        splits[self.stored] = (*splits.get(self.stored, ()), *splits.get(self.wanted, ()))
+        return Strategy.of(splits | {self.wanted: (self.axis,)}, strategy.partial)
+
+
+def _can_be_mended(context: ShardingContext, crossed: CrossedWeight, sharding: Sharding) -> bool:
+    """A matmul that splits both dims of its weight is two-dimensional by design."""
+    mesh = context.stage_mesh.shape
+    return not sharding[crossed.matmul.name].axes(crossed.wanted) and all(
+        context.first_sizes[dim] % prod(mesh[axis] for axis in axes) == 0
+        for strategy in crossed.mended(sharding).values()
+        for dim, axes in strategy.splits
+    )
 
 
 def crossed_weights(context: ShardingContext, sharding: Sharding) -> Iterator[CrossedWeight]:
@@ -64,5 +76,5 @@ def crossed_weights(context: ShardingContext, sharding: Sharding) -> Iterator[Cr
                     and (dim in matmul.output.dims) == in_result
                     and graph.role(dim) is not DimRole.HIDDEN
                 )
-                if crossed := next(found, None):
+                if (crossed := next(found, None)) and _can_be_mended(context, crossed, sharding):
                     yield crossed

@@ -15,7 +15,7 @@ from shardwright.mesh.layout import Layout
 from shardwright.model.graph import Edge, Kind, Operator
 from shardwright.planning.collectives.crossed import crossed_weights
 from shardwright.planning.collectives.entry import ListedCollective, step_bytes
-from shardwright.planning.collectives.runs import display_name, readers, source_of
+from shardwright.planning.collectives.runs import caller_of, display_name, readers, source_of
 from shardwright.planning.collectives.specs import axis_splits, partition_spec
 from shardwright.program.propagation import BrokenSplit
 from shardwright.sharding.context import ShardingContext
@@ -84,12 +84,13 @@ def reshape_fix(broken: BrokenSplit, mesh: dict[str, int]) -> str | None:
 
 
 def located(operator: Operator) -> str:
-    source = source_of(operator)
+    source = caller_of(operator) or source_of(operator)
     return f"{display_name(operator)} at {source}" if source else display_name(operator)
 
 
 def _diagnosis(rule: str, message: str, operator: Operator, time_s: float) -> ShardingDiagnosis:
-    return ShardingDiagnosis(f"program.{rule}", message, operator.name, source_of(operator), time_s)
+    source, caller = source_of(operator), caller_of(operator)
+    return ShardingDiagnosis(f"program.{rule}", message, operator.name, source, time_s, caller)
 
 
 def _seconds(entries: Sequence[ListedCollective]) -> float:
@@ -166,7 +167,8 @@ class _Case:
             )
             time_s = sum(_seconds(each[3]) for each in found)
             diagnosis = _diagnosis("activations", message, matmul, time_s)
-            yield replace(diagnosis, fix_source=source_of(constraint) if constraint else None)
+            fix_source = constraint and (caller_of(constraint) or source_of(constraint))
+            yield replace(diagnosis, fix_source=fix_source or None)
 
     def _split_weight(self, matmul: Operator, axis: str) -> tuple[Operator | None, float]:
         """The weight that a matmul uses split over `axis`, and what a gather of it receives."""

@@ -73,6 +73,12 @@ def source_of(operator: Operator) -> str | None:
     return str(operator.origin.source) if operator.origin and operator.origin.source else None
 
 
+def caller_of(operator: Operator) -> str | None:
+    """The line to edit, for a constraint that goes through a helper."""
+    caller = operator.origin and operator.origin.source and operator.origin.source.caller
+    return str(caller) if caller else None
+
+
 def readers(graph: Graph, name: str) -> Iterator[Edge]:
     """The edges on which a result reaches its consumers, behind any fan-outs."""
     for edge in graph.consumers(name):

@@ -25,7 +25,7 @@ from shardwright.spec.overrides import with_overrides
 from shardwright_app.phrases import counted, device_memory
 from shardwright_app.plan_words import VERDICTS, change_words, pace, plan_title, speed_beside
 from shardwright_app.window.state.document import Revision
-from shardwright_app.window.state.edits import FIRST_LORA_RANK, section_of
+from shardwright_app.window.state.edits import FIRST_LORA_RANK, revised, section_of
 from shardwright_app.window.state.forms.fields import field_for
 from shardwright_app.window.state.forms.labels import setting_words, value_words
 from shardwright_app.window.state.importing import own_file
@@ -193,7 +193,7 @@ def _ways_out(
             return
         progress.report("Looking for a way out")
         try:
-            other = resolve(with_overrides(revision.data, changes), revision.origin.parent)
+            other = _job_with(revision, changes)
             tried = search(other, 1, progress.quiet())
         except InputError:
             continue
@@ -202,6 +202,12 @@ def _ways_out(
         if best and not any(offer.changes.keys() == changes.keys() for offer in found):
             found.append(Offer(title, _figures(best), changes))
             yield tuple(found)
+
+
+def _job_with(revision: Revision, changes: Mapping[str, Any]) -> Job:
+    """As the offer's button would leave it."""
+    edited = revised(revision, with_overrides(revision.data, changes))
+    return resolve(edited.data, revision.origin.parent)
 
 
 def _frameworks(job: Job) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -221,7 +227,7 @@ def _other_frameworks(
         progress.report("Trying other frameworks")
         changes = keys | {"plan": None}
         try:
-            other = resolve(with_overrides(revision.data, changes), revision.origin.parent)
+            other = _job_with(revision, changes)
             best = search(other, 1, progress.quiet()).best if own_target(other) else None
         except InputError:
             continue
