@@ -139,3 +139,13 @@ def test_a_plan_put_onto_an_export_renews_its_notes_and_keeps_its_length(capsys,
         printed(capsys, *own, "--set", "cluster.nodes=2", "--onto", str(file), "-o", str(out))
     assert "--num_nodes 2" in json.loads((tmp_path / "new.json").read_text())["_notes"][0]
     assert "steps=777," in (tmp_path / "new.py").read_text()
+
+
+def test_an_offload_that_doubles_the_speed_is_named_and_with_a_host_recommended(capsys):
+    job = ["fit", "lora-8b", "--set", "model=phi-4", "--json"]
+    guessed = json.loads(printed(capsys, *job))
+    given = json.loads(printed(capsys, *job, "--set", "cluster.host_memory_gib=64"))
+    plain, offloaded = (each["methods"]["lora"]["fastest"] for each in (guessed, given))
+    assert not plain["host_gib"] and 0 < offloaded["host_gib"] < 64
+    assert offloaded["tokens_per_s"] > 1.25 * plain["tokens_per_s"]
+    assert f"would make {offloaded['tokens_per_s']:,.0f} tokens/s" in guessed["notes"][0]

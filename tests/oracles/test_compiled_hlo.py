@@ -54,3 +54,10 @@ def test_a_program_with_our_edits_has_the_step_that_was_promised(tmp_path):
     errors = [abs(got_s / promised_s - 1) for each in found.values() for promised_s, got_s in each]
     assert max(errors) < 0.03
     assert sum(error > 1e-3 for error in errors) <= 3 < len(errors)
+
+
+def test_a_transposed_spec_is_blamed_on_its_own_weight_and_no_other(tmp_path):
+    found = json.loads(run_driver("transposed_driver.py", tmp_path))
+    assert len(found) == 14
+    for transposed, blamed in found:
+        assert blamed == ([transposed] if transposed else [])

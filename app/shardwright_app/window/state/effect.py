@@ -24,12 +24,13 @@ def signed_gib(size_gib: float) -> str:
 
 def effect_of(before: Subject, after: Subject) -> str:
     old, new = before.estimate, after.estimate
-    words = []
+    words, same_model = [], before.job.model.name == after.job.model.name
     if abs(new.step_s - old.step_s) > _LEAST_S:
         step = signed_time(new.step_s - old.step_s)
         same_tokens = isclose(new.step_s * new.tokens_per_s, old.step_s * old.tokens_per_s)
         speed = speed_beside(new, old) + ("" if same_tokens else " for each token")
-        words.append(f"{step} a step ({speed})")
+        # Another model is not faster, but smaller.
+        words.append(f"{step} a step" + f" ({speed})" * same_model)
     elif new.days is not None and new.days != old.days:
         words.append(f"the run takes {duration(new.days)}")
     if abs(new.device_gib - old.device_gib) >= _LEAST_GIB:
@@ -38,7 +39,7 @@ def effect_of(before: Subject, after: Subject) -> str:
         words.append(f"now {VERDICTS[new.verdict]}")
     if plan_title(new.plan) != plan_title(old.plan):
         words.append(f"now {plan_title(new.plan)}")
-    elif before.job.model.name == after.job.model.name:
+    elif same_model:
         had, has = _collectives(before.sharded), _collectives(after.sharded)
         words += [f"{counted(n, kind)} more" for kind, n in (has - had).items()]
         words += [f"{counted(n, kind)} fewer" for kind, n in (had - has).items()]

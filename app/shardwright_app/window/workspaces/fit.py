@@ -219,9 +219,8 @@ class FitWorkspace(Workspace):
         self.use_machine.setVisible(
             bool(section) and section != session.document.now.data.get("cluster")
         )
-        self.host.setVisible(
-            bool(point and point.host_gib and not point.job.cluster.host_memory_gib)
-        )
+        offloads = point and found and (point.host_gib or found.methods[point.method].if_offloaded)
+        self.host.setVisible(bool(offloads and point and not point.job.cluster.host_memory_gib))
         self.notes.setText("\n".join(notes))
         self.note_count.setText(counted(len(notes), "note"))
         self.note_count.setVisible(bool(notes))

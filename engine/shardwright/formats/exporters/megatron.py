@@ -214,6 +214,8 @@ def _write(job: Job, plan: Plan, form: str, cautions: Sequence[str]) -> Exported
         for name, group in groups.items()
     )
     notes = tuple(needs(job, plan))
+    if job.model.experts and job.cluster.device.bf16:
+        notes += ("Grouped GEMM is on by default in 0.21. Under 0.20, add --moe-grouped-gemm.",)
     if steps := job.training.steps(plan.global_batch):
         notes += (f"Give it --train-iters {steps} for the whole run, with your data.",)
     comment = remark(job, plan, _WRITTEN, model_label(job.model))

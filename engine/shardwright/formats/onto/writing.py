@@ -231,7 +231,7 @@ def _with_notes(text: str, earlier: Exported, exported: Exported) -> str:
     """Such a file also says how it is started."""
     if in_json := _JSON_NOTES.search(exported.text):
         return _JSON_NOTES.sub(lambda _: in_json[0], text, count=1)
-    lead = ("Start it", "It needs", "The trainer", "ZeRO", "Give ", "Your code must")
+    lead = ("Start it", "It needs", "The trainer", "ZeRO", "Grouped", "Give ", "Your code must")
     old, new = (
         comments(n for n in each.notes if n.startswith(lead)) for each in (earlier, exported)
     )
@@ -246,7 +246,7 @@ def _export_notes(exported: Exported, row: OntoFormat) -> list[str]:
         "The data is",
         "Replace ",
     )
-    about_new_files += ("Give it --train-iters", "Set its training.steps")
+    about_new_files += ("Grouped GEMM", "Give it --train-iters", "Set its training.steps")
     left_out = (*about_new_files, *(["Start it"] if row.syntax == "flags" else []))
     return [note for note in exported.notes if not note.startswith(left_out)]
 

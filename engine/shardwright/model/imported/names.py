@@ -105,9 +105,14 @@ def _is_gelu(group: Group, function: str) -> bool:
 def operator_labels(groups: Sequence[Group], functions: Sequence[str]) -> list[str]:
     """An operator goes by its weight's module, and without a weight by what it computes."""
     paths = []
+    # The slices of a fused projection.
+    attention = (g.operands for g in groups if g.root.kind is NodeKind.ATTENTION)
+    parts = {x: name for operands in attention for x, name in zip(operands, "qkv", strict=False)}
     for group, function in zip(groups, functions, strict=True):
         weights = [x.name for x in group.operands if x.kind == "weight"]
         module, function = group.root.module, "gelu" if _is_gelu(group, function) else function
+        if function == "slice":
+            function = parts.get(group.root.output, function)
         # A tied weight is listed under one of its names only.
         if weights and group.root.kind is NodeKind.LOOKUP and module and "[" not in weights[0]:
             weights = weights if weights[0].startswith(module) else [module]

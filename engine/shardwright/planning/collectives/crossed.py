@@ -61,7 +61,7 @@ def crossed_weights(context: ShardingContext, sharding: Sharding) -> Iterator[Cr
         for stored, axes in sharding[weight.name].splits:
             for axis in (axis for axis in axes if axis not in data_axes):
                 ends = [(output_port(operand, sharding[operand.name]).value, coming, False)]
-                if axis in made.partial and sizes[1] > sizes[0]:
+                if axis in made.partial and sizes[1] >= sizes[0]:
                     for edge in readers(graph, matmul.name):
                         needed = input_port(graph[edge.target], edge.input, sharding[edge.target])
                         route = tuple(dict.fromkeys([edge, *graph.consumers(matmul.name)]))

@@ -212,6 +212,8 @@ class _Case:
         route = dict.fromkeys([edge, *self._graph.consumers(stated.name)])
         after = [entry for each in route for entry in self._on_edge[each]]
         for axis, dim in _places(wanted).items():
+            if self._suits_operand(stated, user, axis):
+                continue
             if given.get(axis, dim) != dim:
                 fault, entries = f"puts {axis} on {given[axis]}", after
             elif axis not in given and stated.inputs:
@@ -229,6 +231,15 @@ class _Case:
                 )
                 return _diagnosis("spec", message, stated, _seconds(entries))
         return None
+
+    def _suits_operand(self, weight: Operator, matmul: Operator, axis: str) -> bool:
+        """A weight that is split as its input comes is right. The fault lies further on."""
+        if weight.kind is not Kind.PARAMETER or axis in self._data:
+            return False
+        operands = (self._graph[x.producer] for x in matmul.inputs if x.producer != weight.name)
+        coming = {_places(self._made(operand)).get(axis) for operand in operands}
+        dim = _places(self._made(weight)).get(axis)
+        return dim is not None and dim in coming and self._graph.role(dim) is not DimRole.HIDDEN
 
     def _spelt(self, operator: Operator, layout: Layout) -> str:
         if is_jax_program(self._context.job.model) and operator.origin:

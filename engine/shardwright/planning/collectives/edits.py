@@ -140,6 +140,8 @@ class _ProgramEdits:
         if operator.kind in (Kind.PARAMETER, Kind.INPUT):
             kind = "argument" if self._jax else "placements"
             text = f"give {name} {after}, in place of {before}"
+            if operator.kind is Kind.PARAMETER and self._context.plans.zero[0] == 3:
+                text += ", as ZeRO 3 gathers it for use" * (not self._jax)
         elif operator.function in _STATING:
             users = (self._graph[edge.target] for edge in readers(self._graph, name))
             user = next(

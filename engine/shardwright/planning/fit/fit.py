@@ -52,6 +52,10 @@ class MethodFit:
     limit: Limit | None
     # Where the job's sequence does not fit: changes, each of which makes it or a shorter one fit.
     fixes: tuple[Fix, ...]
+    # At the job's sequence. Otherwise `fastest` offloads only where that gains much.
+    needs_offload: bool = False
+    # What would be `fastest`, if the job gave a host that holds it.
+    if_offloaded: FitPoint | None = None
 
 
 @dataclass(frozen=True)
@@ -101,17 +105,23 @@ def least_state_gib(job: Job, method: Method) -> float:
 
 def _method_fit(search: MethodSearch, progress: Progress) -> MethodFit:
     # In this order, each question saves the next some work.
-    widest, fastest, longest = (
+    ways = search.widest(), (plain := search.fastest()), search.longest()
+    widest, fastest, longest, offloaded = (
         way and point_of(search.job, search.method, way)
-        for way in (search.widest(), search.fastest(), search.longest())
+        for way in (*ways, plain and search.much_faster_with_offload(plain))
     )
+    needs_offload = bool(fastest and fastest.host_gib)
+    if offloaded and search.job.cluster.host_memory_gib:  # A guess at the host is not enough.
+        fastest, offloaded = offloaded, None
     if fastest and widest and fastest.micro_batch == widest.micro_batch:
         widest = fastest  # With no saver that gains nothing.
     fixes = () if fastest else tuple(_fixes(search, longest, progress))
     limit = _limit(search, longest) if longest else None
     on_devices = search.longest(offloads=False) if longest and longest.host_gib else None
     without_offload = on_devices and point_of(search.job, search.method, on_devices)
-    return MethodFit(fastest, widest, longest, without_offload, limit, fixes)
+    return MethodFit(
+        fastest, widest, longest, without_offload, limit, fixes, needs_offload, offloaded
+    )
 
 
 def _limit(search: MethodSearch, longest: FitPoint) -> Limit:
@@ -171,7 +181,7 @@ def _recommended(job: Job, methods: Mapping[Method, MethodFit]) -> FitPoint | No
     lora, order = job.training.lora, METHODS[METHODS.index(own_method(job)) :]
     points = [point for method in order if (point := methods[method].fastest)]
     points = [point for point in points if point.trainers] or points
-    on_devices = (point for point in points if lora or not point.host_gib)
+    on_devices = (point for point in points if lora or not methods[point.method].needs_offload)
     return next(on_devices, points[0] if points else None)
 
 
@@ -185,6 +195,12 @@ def _notes(
             f"A global batch of {job.training.global_batch:,} makes one update every "
             f"{format_duration(recommended.step_s)}. For fine-tuning on these devices, "
             f"{fix.text} is more usual."
+        )
+    if recommended and (faster := methods[recommended.method].if_offloaded):
+        yield (
+            f"With offload, {_NAMES[faster.method]} would make {faster.tokens_per_s:,.0f} "
+            f"tokens/s, in {host_needed_gib(faster.host_gib):,} GiB of RAM. "
+            "Set cluster.host_memory_gib to have that recommended."
         )
     if altered := dict.fromkeys(point.method for point in points if point.alters_numerics):
         yield (

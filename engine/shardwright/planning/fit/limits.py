@@ -20,6 +20,7 @@ LONGEST_SEQ = 2**20
 LARGEST_MICRO_BATCH = 1024
 
 _STEPS_PER_DOUBLING = 16
+_WORTH_OFFLOAD = 1.25
 
 
 def round_sizes(least: int, most: int) -> tuple[int, ...]:
@@ -80,6 +81,14 @@ class MethodSearch:
         """At the job's sequence and batch."""
         seq = self.job.training.seq
         return self.best_at(seq, self._dividing, offloads) if seq <= self.lengths[-1] else None
+
+    def much_faster_with_offload(self, way: Priced) -> Priced | None:
+        """Under FSDP, the larger micro-batch that offload makes room for saves weights' gathers."""
+        if way.setup.last_resort or way.zero != 3:
+            return None
+        setups = (s for s in self.setups if s.offloads and not s.alters_numerics)
+        best = best_of(each for s in setups for each in self.ways(s, way.seq, self._dividing))
+        return best if best and best.tokens_per_s >= _WORTH_OFFLOAD * way.tokens_per_s else None
 
     def fits(self, offloads: bool) -> bool:
         """Whether the job's sequence does, which takes less to tell than how fast."""

@@ -79,6 +79,10 @@ class Setup:
     def offloads(self) -> bool:
         return any(SAVERS[name].offloads for name in self.savers)
 
+    @property
+    def alters_numerics(self) -> bool:
+        return any(SAVERS[name].last_resort and not SAVERS[name].offloads for name in self.savers)
+
     @cached_property
     def job(self) -> Job:
         changes = {k: value for name in self.savers for k, value in SAVERS[name].changes.items()}

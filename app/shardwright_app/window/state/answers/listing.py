@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 from shardwright.core.documents import Document
 from shardwright.core.progress import Progress
 from shardwright.core.units import format_bytes, format_time
+from shardwright.cost.uncertainty import RESOLUTION
 from shardwright.formats.job.compiled import compiled_alone, compiled_beside
 from shardwright.planning.collectives.diagnoses import ShardingDiagnosis
 from shardwright.planning.collectives.entry import ListedCollective, by_kind, step_bytes
@@ -139,6 +140,8 @@ def _both(mine: Subject, solvers: Subject, progress: Progress) -> Listing:
         f"That is the solver's whole sharding, {speed_beside(after, before)}, which the graph and "
         "this table show; hidden traffic counts here. The buttons take the changes on the left."
     )
+    if before.verdict == after.verdict and before.step_s < (1 + RESOLUTION) * after.step_s:
+        detail += "\nSo small a gain is too close to call, and may not be worth an edit."
     if mine.job.framework.name == "jax":
         detail += (
             "\nXLA may choose otherwise: make a change, and open its StableHLO and then its HLO."

@@ -161,12 +161,17 @@ def _dimensions(names: str, title: str, prominent: bool = False) -> FieldGroup:
     return FieldGroup(rows, title, ("Search", "Chosen"), prominent)
 
 
+def _by_number(name: str) -> str:
+    """So that 8b comes before 70b."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(6), name)
+
+
 def preset_names(key: str) -> tuple[str, ...]:
     """For `model` or `cluster.device`; the user's own come first."""
     if key == "model":
         return (
             *presets.own_names("models"),
-            *presets.unshadowed("models"),
+            *sorted(presets.unshadowed("models"), key=_by_number),
             *presets.names("graphs"),
         )
     return ("local", *presets.own_names("devices"), *presets.unshadowed("devices"))
