@@ -136,8 +136,8 @@ def why_recommended(ranking: Ranking) -> str:
         words.append(
             f"{plan_text(roomier.plan)} is {speed_beside(roomier, best)}, in "
             f"{device_memory(roomier)}, and as good a choice. It is not first because the ranking "
-            f"does not weigh spare memory, and within {NEAR - 1:.0%} lists the plan with fewer "
-            "chunks and options."
+            f"does not weigh how much is spare, and within {NEAR - 1:.0%} lists the plan with "
+            "fewer chunks and options."
         )
     if (tied := ranking.indistinct - 1) > 0:
         words.append(

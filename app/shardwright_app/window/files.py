@@ -147,7 +147,7 @@ class Files:
         if not document.modified:
             return True
         answers = _Answer.Save | _Answer.Discard | _Answer.Cancel
-        what = "the changes to {}" if document.path else "this job, {}, in a new file"
+        what = "the changes to {}" if document.path else "the job that is open, {}, in a new file"
         answer = self._ask(f"Save {what.format(document.name)}?", answers)
         return self.save() if answer == _Answer.Save else answer == _Answer.Discard
 

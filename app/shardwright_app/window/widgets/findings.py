@@ -55,7 +55,7 @@ class Findings(CardList[Finding, FindingCard]):
         if session.job and checked and checked.valid:
             name = value_words("training.framework", session.job.framework.name)
             rest = "" if notes else ", and the estimate has no caveat"
-            under = "" if session.job.framework.name == "generic" else f" under {name}"
-            lead = f"The plan is valid{under}{rest}."
+            whose = "" if session.job.framework.name == "generic" else f" of {name}"
+            lead = f"No rule{whose} refuses this plan{rest}."
         self.count = len(notes)
         self.fill(lead, notes)

@@ -138,7 +138,7 @@ class Strategies(QWidget):
 def _inputs(strategy: Alternative) -> str:
     inputs = list(map(_split_dims, strategy.inputs))
     if set(inputs) == {_split_dims(strategy.output)}:
-        return "inputs split alike"
+        return "whole inputs" if inputs[0] == "whole" else "inputs split alike"
     while len(inputs) > 1 and inputs[-1] == "whole":  # As a scale and a bias are.
         inputs.pop()
     return "; ".join(inputs)

@@ -310,7 +310,7 @@ class DebugWorkspace(Workspace):
         if job and is_program and device and device == document.inherited_device:
             title = device_title(job.cluster.device.name)
             text = f"The program names no device, and takes the last job's: {title}."
-        if self._is_default_sharding:
+        if self._is_default_sharding and self.lister.side == "mine":
             text = f"{_NO_SHARDING} {text}".strip()
         self.hint.setText(_FOR_A_GRAPH if alone else text)
         self.how.setVisible(alone or not is_program)

@@ -45,7 +45,7 @@ _NO_DECODER = (
 )
 _NOTES_IN_SIGHT = 2
 _HOST = "Give the host's memory, and only what fits in it is offered."
-_TO_COME = "Here Fit draws the sequence lengths and micro-batches that fit, for each method."
+_TO_COME = "For a job that Fit can try, this shows the sequence lengths and micro-batches that fit."
 
 
 class MethodCard(ChoiceCard):

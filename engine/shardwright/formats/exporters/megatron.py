@@ -217,7 +217,7 @@ def _write(job: Job, plan: Plan, form: str, cautions: Sequence[str]) -> Exported
     if job.model.experts and job.cluster.device.bf16:
         notes += ("Grouped GEMM is on by default in 0.21. Under 0.20, add --moe-grouped-gemm.",)
     if steps := job.training.steps(plan.global_batch):
-        notes += (f"Give it --train-iters {steps} for the whole run, with your data.",)
+        notes += (f"Give it --train-iters {steps} and your data. Without, it takes 20 mock steps.",)
     comment = remark(job, plan, _WRITTEN, model_label(job.model))
     heading = [title(job, plan), *cautions, *notes, comment]
     body = template("megatron.sh").substitute(

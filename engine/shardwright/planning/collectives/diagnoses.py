@@ -36,7 +36,7 @@ _COMPUTE = (Term.COMPUTE_FORWARD_S, Term.COMPUTE_BACKWARD_S)
 
 @dataclass(frozen=True)
 class ShardingDiagnosis:
-    """One fault. `time_s` is of its collectives or idle work in a step; a fix may save more."""
+    """One fault. `time_s` is of its collectives or idle work in a step, not what a fix saves."""
 
     rule: str
     message: str

@@ -196,7 +196,7 @@ class CardFactory:
         total = (self._quiet(" "), TextRun(format_time(total_s(entries)), theme.text, bold=True))
         long = TextRun(f"{', '.join(kinds)} ", theme.text)
         # The entries come costliest first.
-        names = [f"{kinds[0]} and {len(kinds) - 1} more", f"{kinds[0]} etc."]
+        names = [f"{kinds[0]} and others", f"{kinds[0]} etc."]
         if len(kinds) == 1:
             names = kinds * 2
         if all(entry.part in _SYNC for entry in entries):

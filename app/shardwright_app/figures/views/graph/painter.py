@@ -158,7 +158,7 @@ class Painter:
             stroke, weight = theme.text, 2
         sheet.box(box, fill, stroke, radius=radius, weight=weight, depth=depth)
         if self.selected in card.selections:
-            sheet.ring(box.grown(2.5 * solid), theme.selection, radius + 2.5 * solid)
+            sheet.ring(box.grown(1.5 * solid), theme.selection, radius + 1.5 * solid)
         if card.role != "dot":
             # The axes' colours cannot be read on a warm ground.
             warm = solid or (heated and self.heat.share(card) >= _WARM)

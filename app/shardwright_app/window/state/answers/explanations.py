@@ -23,7 +23,9 @@ _FAULTS = {
     "program.replicated": "A large tensor is replicated",
 }
 _BUCKET = "It goes in a bucket with others, and pays only its share of the latency."
-_SAVING = "This counts only the fault itself. Difference gives all that a fix saves."
+_SAVING = (
+    "That is the time of its collectives. A fix may save more or less; Difference has that figure."
+)
 
 
 class Paragraph(NamedTuple):
@@ -80,7 +82,9 @@ def _axes_by_dim(layout: str) -> dict[str, str]:
 
 def edge_sections(explained: EdgeExplanation, backward: bool) -> list[Paragraph]:
     """With `backward`, the gradient comes first."""
-    ways = (explained.forward, explained.backward)[:: -1 if backward else 1]
+    ways = explained.forward, explained.backward
+    if backward:
+        ways = explained.backward, f"In the forward pass, {explained.forward}"
     costs = {part: format_time(time_s) for part, time_s in explained.time_s.items() if time_s}
     if explained.memory_gib:
         costs["memory"] = format_bytes(explained.memory_gib * GIB)

@@ -138,7 +138,8 @@ def _both(mine: Subject, solvers: Subject, progress: Progress) -> Listing:
     headline = f"{format_time(before.step_s)} → {format_time(after.step_s)} a step"
     detail = (
         f"That is the solver's whole sharding, {speed_beside(after, before)}, which the graph and "
-        "this table show; hidden traffic counts here. The buttons take the changes on the left."
+        "this table show. The table counts overlapped traffic too. "
+        "The buttons take the changes on the left."
     )
     if before.verdict == after.verdict and before.step_s < (1 + RESOLUTION) * after.step_s:
         detail += "\nSo small a gain is too close to call, and may not be worth an edit."

@@ -48,7 +48,8 @@ class Forms(QScrollArea):
         self._groups: dict[FieldRows, str] = {}
         self._shown: tuple[object, ...] = ()
         self._faults: dict[str, Finding] = {}
-        self._without_set_up = False
+        self._without_set_up = self._had_host = False
+        self._document = session.document
         self._sections: dict[str, QWidget] = {}
         self.cards: list[FindingCard] = []
         # Those that have been built.
@@ -181,9 +182,12 @@ class Forms(QScrollArea):
         hidden = hidden_keys(job, data, custom_mesh)
         if not (edits.entries(data, "sharding.pins") or self.more["Parallelism"].isChecked()):
             hidden.add("sharding.pins")
+        same_job, self._document = self._document is session.document, session.document
         offloads = job and (job.software.offload or job.software.offload_activations)
         wants_host = offloads or self._without_set_up or self.more["Cluster"].isChecked()
-        if not wants_host and value_at(data, _HOST) is None:
+        # A row that went as it was emptied would move all below it from under the pointer.
+        self._had_host = value_at(data, _HOST) is not None or (self._had_host and same_job)
+        if not (wants_host or self._had_host):
             hidden.add(_HOST)
         brief = self._without_set_up and not self.more["Training"].isChecked()
         if brief:
