@@ -8,11 +8,11 @@ from PySide6.QtCore import QObject, Qt, QTimer
 from PySide6.QtGui import QGuiApplication
 
 # Often, so that each collection is short even while the engine builds a large graph.
-_COLLECT_EVERY_MS = 80
+_COLLECT_EVERY_MS = 40
 _YOUNG_PER_MIDDLE = 2
-_MIDDLE_PER_FULL = 150
+_MIDDLE_PER_FULL = 300
 # A full collection takes 0.2 s beside a large program, so it waits for the user to look away.
-_MIDDLE_AT_MOST = 3000
+_MIDDLE_AT_MOST = 6000
 
 
 def import_plainly() -> None:

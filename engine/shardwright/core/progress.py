@@ -1,6 +1,7 @@
 """How long work reports its progress and learns that it is no longer wanted."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from threading import Event
 from typing import TypeVar
 
@@ -10,22 +11,25 @@ Item = TypeVar("Item")
 ABANDONED_THREAD = "abandoned"
 
 
+# Set by a thread that shares the interpreter with something more urgent, and waits for that.
+PAUSE: ContextVar[Callable[[], None] | None] = ContextVar("pause", default=None)
+
+
+def give_way() -> None:
+    """Every check does. A long loop without a `Progress` calls it directly."""
+    if pause := PAUSE.get():
+        pause()
+
+
 class CancelledError(Exception):
     """The work was stopped on request."""
 
 
 class Progress:
-    """The listener and the cancel flag of long work. `cancel` may be called from any thread.
+    """The listener and the cancel flag of long work. `cancel` may be called from any thread."""
 
-    `pause` is called at every check, and may hold the work back for something more urgent.
-    """
-
-    def __init__(
-        self,
-        listener: Callable[[str, int, int], None] | None = None,
-        pause: Callable[[], None] | None = None,
-    ) -> None:
-        self._listener, self._pause = listener, pause
+    def __init__(self, listener: Callable[[str, int, int], None] | None = None) -> None:
+        self._listener = listener
         self._cancelled = Event()
 
     @property
@@ -37,13 +41,12 @@ class Progress:
 
     def quiet(self) -> "Progress":
         """A Progress for a subtask: it is cancelled with this one, and reports nothing."""
-        part = Progress(pause=self._pause)
+        part = Progress()
         part._cancelled = self._cancelled
         return part
 
     def check(self) -> None:
-        if self._pause:
-            self._pause()
+        give_way()
         if self.cancelled:
             raise CancelledError
 

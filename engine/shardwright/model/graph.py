@@ -11,6 +11,7 @@ import numpy as np
 
 from shardwright.core.arrays import Floats
 from shardwright.core.errors import InputError, suggestion
+from shardwright.core.progress import give_way
 from shardwright.program.trace import SourceLine
 from shardwright.spec.dim_roles import DimRole
 
@@ -280,9 +281,11 @@ class Graph:
         import networkx as nx  # Here, since the import takes a quarter of a second.
 
         position = {name: index for index, name in enumerate(self.operators)}
+        give_way()
         onward = (edge for edge in self.edges if self[edge.target].kind is not Kind.STREAM)
         acyclic = nx.DiGraph((edge.source, edge.target) for edge in onward)
         acyclic.add_nodes_from(self.operators)
+        give_way()
         names = nx.lexicographical_topological_sort(acyclic, key=position.__getitem__)
         return tuple(self.operators[name] for name in names)
 

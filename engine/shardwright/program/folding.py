@@ -12,6 +12,7 @@ from itertools import groupby, takewhile
 
 import numpy as np
 
+from shardwright.core.progress import give_way
 from shardwright.program.trace import DataFlow, Node, NodeKind, Value
 
 # A period is looked for among the distances from a node to this many later ones like it.
@@ -115,6 +116,7 @@ class _Folder:
 
         free = np.ones(len(tokens), dtype=bool)
         for start, end, period in sorted(pending, key=saving, reverse=True):
+            give_way()
             if np.count_nonzero(free[start:end]) < 2 * period:
                 continue
             edges = np.flatnonzero(np.diff(np.concatenate([[False], free[start:end], [False]])))
@@ -268,6 +270,7 @@ def _likely_periods(tokens: Sequence[int], matmuls: Sequence[int]) -> list[int]:
         places[tokens[at], tokens[following], following - at].append(at)
     votes: Counter[int] = Counter()
     for run in places.values():
+        give_way()
         for rank in range(1, min(len(run), _NEIGHBOURS + 1)):
             for distance, count in Counter(np.subtract(run[rank:], run[:-rank]).tolist()).items():
                 votes[distance] += count * _NEIGHBOURS // rank

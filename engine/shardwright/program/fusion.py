@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import TypeAlias
 
+from shardwright.core.progress import give_way
 from shardwright.program.factor_rules import Factoring, FactorRule
 from shardwright.program.factors import FactorClass, leaves, unify
 from shardwright.program.trace import DataFlow, Node, NodeKind, Value
@@ -59,6 +60,7 @@ def fuse(flow: DataFlow, nodes: Sequence[Node], exposed: Collection[Value]) -> l
 
 def _composed(flow: DataFlow, nodes: Sequence[Node]) -> Group:
     """A chain reads each operand once, unless it meets it two ways round, as in `x + x.T`."""
+    give_way()
     if nodes[-1].kind is NodeKind.LIGHT:
         composer = _Composer(flow, reads_once=True)
         group = composer.group(nodes)

@@ -13,6 +13,7 @@ from math import prod
 from operator import mul
 from typing import TypeAlias
 
+from shardwright.core.progress import give_way
 from shardwright.program.factor_rules import Factoring, FactorRule
 from shardwright.program.trace import DataFlow, Node, NodeKind, SourceLine, Spec, Trace, Value
 
@@ -76,6 +77,7 @@ def propagate(trace: Trace) -> tuple[dict[Value, Splits], list[BrokenSplit]]:
         for _ in range(_MAX_SWEEPS):
             before = dict(splits)
             for node in (*nodes, *reversed(nodes)):
+                give_way()
                 tensors = (*node.inputs, node.output)
                 now = tuple([splits[x] for x in tensors])
                 if any(map(any, now)):

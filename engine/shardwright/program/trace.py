@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from shardwright.core.errors import InputError
 from shardwright.core.limits import MAX_PROGRAM_NODES
+from shardwright.core.progress import give_way
 from shardwright.program import factor_rules
 from shardwright.program.factor_rules import FactorRule, Shape
 
@@ -120,6 +121,7 @@ class Trace:
         flops: int = 0,
         **attributes: Any,
     ) -> Value:
+        give_way()
         self.check_room(1)
         if len(rule.operands) != len(inputs):
             raise ValueError(f"{function} has {len(inputs)} operands")
@@ -197,6 +199,7 @@ class DataFlow:
     """
 
     def __init__(self, trace: Trace) -> None:
+        give_way()
         self.needed = set(trace.outputs)
         for node in reversed(trace.nodes):
             if node.output in self.needed:
@@ -224,6 +227,7 @@ class DataFlow:
                 self._bases[node.output] = self.base(node.inputs[0])
 
     def _reached(self, starts: Sequence[Value], floats: bool = False) -> set[Value]:
+        give_way()
         reached = {x for x in starts if x.elements}
         for node in self.nodes:
             passes = (node.output.is_float or not floats) and 0 not in node.output.shape

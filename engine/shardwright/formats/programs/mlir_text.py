@@ -9,6 +9,7 @@ from typing import Any
 
 from shardwright.core.errors import InputError
 from shardwright.core.limits import MAX_NESTING, MAX_PROGRAM_NODES
+from shardwright.core.progress import give_way
 from shardwright.program.trace import SourceLine
 
 # The middle of a longer line is the data of a constant, and is skipped.
@@ -95,6 +96,7 @@ class MlirModule:
         top = Region()
         regions, owners = [top], list[MlirStatement]()
         for number, line in enumerate(_lines(stream)):
+            give_way()
             if number > _MAX_LINES:
                 raise InputError(f"it has over {_MAX_LINES:,} lines; capture fewer layers")
             if line.startswith("#"):

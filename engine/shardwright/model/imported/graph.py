@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from math import prod
 
+from shardwright.core.progress import give_way
 from shardwright.model.graph import STREAM, Block, Graph, Kind, Operator, Place, Tensor, View
 from shardwright.model.imported.dims import Dims, is_routed
 from shardwright.model.imported.names import block_names, operator_labels, unused, words
@@ -72,6 +73,7 @@ class _Assembler:
         return name
 
     def _add(self, operator: Operator) -> Tensor:
+        give_way()
         self._operators[operator.name] = operator
         return operator.output
 

@@ -7,7 +7,7 @@ from threading import Condition, Event, Thread
 from time import monotonic
 from typing import TypeAlias
 
-from shardwright.core.progress import CancelledError, Progress
+from shardwright.core.progress import PAUSE, CancelledError, Progress
 
 # Runs a function on the window's thread; called from the worker's.
 Post: TypeAlias = Callable[[Callable[[], None]], None]
@@ -60,7 +60,7 @@ class Worker:
                 last_label, last_s = name, monotonic()
                 self._send(progress, Activity(name, done, total))
 
-        self._latest = progress = Progress(report, lambda: self._give_way(progress))
+        self._latest = progress = Progress(report)
         with self._wake:
             self._waiting = (work, progress, monotonic() + pause_s)
             self._wake.notify()
@@ -123,6 +123,7 @@ class Worker:
     def _serve(self) -> None:
         while due := self._next():
             work, progress = due
+            PAUSE.set(partial(self._give_way, progress))
             try:
                 progress.check()
                 for message in work(progress):

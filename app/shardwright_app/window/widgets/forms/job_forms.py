@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QBoxLayout, QFrame, QPushButton, QScrollArea, QWidget
 
 from shardwright.model.decoder import graph_of
@@ -102,8 +103,13 @@ class Forms(QScrollArea):
     def leave_set_up(self, left: bool) -> None:
         """To Fit, which chooses the framework, the method and the plan."""
         if left != self._without_set_up:
-            self._without_set_up = left
-            self._redisplay()
+            self._without_set_up, self._shown = left, ()
+            if not self.isHidden():
+                self.display(self._session)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if not self._shown:
+            self.display(self._session)
 
     def list_presets(self) -> None:
         self._shown = ()
