@@ -5,6 +5,7 @@ from math import prod
 from typing import NamedTuple
 
 from shardwright.core.arrays import first
+from shardwright.mesh.layout import divides
 from shardwright.model.counts import elements
 from shardwright.model.graph import Edge, Kind, Operator
 from shardwright.planning.collectives.runs import readers
@@ -37,7 +38,7 @@ def _can_be_mended(context: ShardingContext, crossed: CrossedWeight, sharding: S
     """A matmul that splits both dims of its weight is two-dimensional by design."""
     mesh = context.stage_mesh.shape
     return not sharding[crossed.matmul.name].axes(crossed.wanted) and all(
-        context.first_sizes[dim] % prod(mesh[axis] for axis in axes) == 0
+        divides(context.first_sizes[dim], prod(mesh[axis] for axis in axes))
         for strategy in crossed.mended(sharding).values()
         for dim, axes in strategy.splits
     )

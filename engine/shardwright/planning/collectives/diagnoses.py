@@ -15,7 +15,13 @@ from shardwright.mesh.layout import Layout
 from shardwright.model.graph import Edge, Kind, Operator
 from shardwright.planning.collectives.crossed import crossed_weights
 from shardwright.planning.collectives.entry import ListedCollective, step_bytes
-from shardwright.planning.collectives.runs import caller_of, display_name, readers, source_of
+from shardwright.planning.collectives.runs import (
+    caller_of,
+    display_name,
+    line_to_edit,
+    readers,
+    source_of,
+)
 from shardwright.planning.collectives.specs import axis_splits, partition_spec
 from shardwright.program.propagation import BrokenSplit
 from shardwright.sharding.context import ShardingContext
@@ -84,7 +90,7 @@ def reshape_fix(broken: BrokenSplit, mesh: dict[str, int]) -> str | None:
 
 
 def located(operator: Operator) -> str:
-    source = caller_of(operator) or source_of(operator)
+    source = line_to_edit(operator)
     return f"{display_name(operator)} at {source}" if source else display_name(operator)
 
 
@@ -167,8 +173,7 @@ class _Case:
             )
             time_s = sum(_seconds(each[3]) for each in found)
             diagnosis = _diagnosis("activations", message, matmul, time_s)
-            fix_source = constraint and (caller_of(constraint) or source_of(constraint))
-            yield replace(diagnosis, fix_source=fix_source or None)
+            yield replace(diagnosis, fix_source=line_to_edit(constraint) if constraint else None)
 
     def _split_weight(self, matmul: Operator, axis: str) -> tuple[Operator | None, float]:
         """The weight that a matmul uses split over `axis`, and what a gather of it receives."""

@@ -9,7 +9,7 @@ from shardwright.mesh.layout import Layout
 from shardwright.model.graph import Kind, Operator, Origin
 from shardwright.planning.collectives.borders import borders
 from shardwright.planning.collectives.diagnoses import located, reshape_fix
-from shardwright.planning.collectives.runs import caller_of, display_name, readers, source_of
+from shardwright.planning.collectives.runs import display_name, line_to_edit, readers, source_of
 from shardwright.planning.collectives.specs import axis_splits, partition_spec, placements
 from shardwright.sharding.context import ShardingContext
 from shardwright.sharding.pins import pin_text
@@ -135,7 +135,7 @@ class _ProgramEdits:
         )
 
     def _stated(self, operator: Operator, origin: Origin, before: str, after: str) -> Edit:
-        name, source = display_name(operator), caller_of(operator) or source_of(operator)
+        name, source = display_name(operator), line_to_edit(operator)
         kind: EditKind = "constraint" if self._jax else "redistribute"
         if operator.kind in (Kind.PARAMETER, Kind.INPUT):
             kind = "argument" if self._jax else "placements"

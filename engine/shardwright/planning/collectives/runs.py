@@ -74,9 +74,13 @@ def source_of(operator: Operator) -> str | None:
 
 
 def caller_of(operator: Operator) -> str | None:
-    """The line to edit, for a constraint that goes through a helper."""
+    """Of a constraint that goes through a helper, the line that calls it."""
     caller = operator.origin and operator.origin.source and operator.origin.source.caller
     return str(caller) if caller else None
+
+
+def line_to_edit(operator: Operator) -> str | None:
+    return caller_of(operator) or source_of(operator)
 
 
 def readers(graph: Graph, name: str) -> Iterator[Edge]:

@@ -10,7 +10,6 @@ from shardwright.core.progress import Progress
 from shardwright.formats.advice import cause_text, flag_diff
 from shardwright.planning.improve.change import Change
 from shardwright.planning.improve.improve import Advice, improve
-from shardwright.planning.improve.suggestion_kinds import NO_NEEDS
 from shardwright.planning.select import NothingFitsError, with_plan
 from shardwright.spec.job import Job
 from shardwright.spec.plan import Plan
@@ -22,7 +21,7 @@ from shardwright_app.phrases import (
     memory_needs,
 )
 from shardwright_app.plan_words import change_words, plan_text
-from shardwright_app.window.state.answers.offers import Offer
+from shardwright_app.window.state.answers.offers import Offer, needs_of
 from shardwright_app.window.state.forms.field_text import text_of
 from shardwright_app.window.state.forms.labels import setting_words
 from shardwright_app.window.state.session import Session
@@ -116,7 +115,7 @@ def _suggestions(job: Job, progress: Progress) -> Suggestions:
 def _suggestion(advice: Advice, change: Change, title: str) -> Suggestion:
     others, figures = altered(change), _figures(change)
     diff = [line for flag in flag_diff(advice, change) or () for line in flag.lines()]
-    needs = "" if change.needs == NO_NEEDS else change.needs
+    needs = needs_of(change)
     marks = f"Alters {others}. {needs}".strip() if others else needs
     lines, rate = tuple(diff) or _keys(change.set), change.estimate.tokens_per_s
     return Suggestion(change, title[:1].upper() + title[1:], figures, marks, lines, rate)

@@ -162,11 +162,15 @@ def _outcome(estimate: Estimate, current: Estimate) -> str:
     return speed_beside(estimate, current)
 
 
+def needs_of(change: Change) -> str:
+    """Empty where it needs nothing, which is no cause for a warning."""
+    return "" if change.needs == NO_NEEDS else change.needs
+
+
 def _offer(change: Change, current: Estimate) -> Offer:
     outcome = _outcome(change.estimate, current)
-    needs = "" if change.needs == NO_NEEDS else change.needs
     title = setting_words(change.set) or change_words(change)
-    return Offer(title, outcome, change.set, needs, change)
+    return Offer(title, outcome, change.set, needs_of(change), change)
 
 
 def _figures(estimate: Estimate) -> str:
