@@ -149,3 +149,29 @@ def test_an_offload_that_doubles_the_speed_is_named_and_with_a_host_recommended(
     assert not plain["host_gib"] and 0 < offloaded["host_gib"] < 64
     assert offloaded["tokens_per_s"] > 1.25 * plain["tokens_per_s"]
     assert f"would make {offloaded['tokens_per_s']:,.0f} tokens/s" in guessed["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("job", "target", "name", "heading"),
+    [
+        (["lora-8b"], "trl", "train.yaml", '" on 4 x "RTX 4090 24 GB": LoRA\n'),
+        (
+            ["llama-70b", "--set", "model=llama-3.1-8b", "--set", "training.framework=torchtitan"],
+            "torchtitan",
+            "plan.py",
+            "torchrun --nnodes 2 ",
+        ),
+    ],
+)
+def test_a_plan_put_onto_an_export_renews_its_heading(capsys, tmp_path, job, target, name, heading):
+    old, new = tmp_path / name, tmp_path / f"new-{name}"
+    printed(capsys, "export", *job, "--set", "cluster.nodes=1", "--to", target, "-o", str(old))
+    printed(capsys, "export", *job, "--set", "cluster.nodes=2", "--onto", str(old), "-o", str(new))
+    assert heading in new.read_text()
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_the_list_of_presets_that_fit_mentions_a_guessed_network(capsys, nodes):
+    flags = ["--set", "cluster.device=rtx-4090", "--set", f"cluster.nodes={nodes}"]
+    found = json.loads(printed(capsys, "fit", *flags, "--json"))
+    assert any("network is assumed" in each for each in found["notes"]) == (nodes > 1)

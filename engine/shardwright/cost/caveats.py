@@ -44,10 +44,7 @@ def caveats(job: Job, plan: Plan) -> tuple[str, ...]:
             ranks < min(nodes * cluster.devices_per_node, cluster.devices)
             for (ranks, _), nodes in zip(cluster.tiers, cluster.tier_nodes or (), strict=True)
         ),
-        cluster.device.caveat or "": bool(cluster.device.caveat),
-        cluster.device.network_caveat or "": bool(
-            cluster.device.network_caveat and cluster.nodes > 1
-        ),
+        **dict.fromkeys(cluster.caveats, True),
         f"Left out of time and memory: {', '.join(model.left_out)}.": bool(model.left_out),
         "The vision tower is taken not to be loaded; set training.image_tokens or training.vision "
         "to count it.": bool(model.vision) and job.vision == "none",

@@ -138,6 +138,12 @@ class Cluster(Section):
     host_link_gb_per_s: Amount = Field(25.0, description="Between one device and main memory.")
 
     @property
+    def caveats(self) -> tuple[str, ...]:
+        """What is doubtful about its device, and about its network if it uses one."""
+        network = self.device.network_caveat if self.nodes > 1 else None
+        return tuple(filter(None, (self.device.caveat, network)))
+
+    @property
     def devices(self) -> int:
         return self.nodes * self.devices_per_node
 

@@ -17,7 +17,6 @@ from shardwright.core.progress import Progress
 from shardwright.cost.estimate import estimate
 from shardwright.formats.exporters.config_syntax import comments
 from shardwright.formats.exporters.export import export_job
-from shardwright.formats.exporters.job_comment import title
 from shardwright.formats.exporters.refusal import cautions, too_large
 from shardwright.formats.exporters.target import CannotExportError, Exported
 from shardwright.formats.onto import facts
@@ -42,6 +41,7 @@ from shardwright.spec.plan import Plan
 
 # One key's settings may bring another's into effect, as tp does sequence parallelism.
 _ROUNDS = 3
+_HEADING = re.compile(r'(?m)^# (".*" on \d+ x ".*": .*|  torchrun --nnodes .*)')
 _JSON_NOTES = re.compile(r'"_notes": \[(?:\s*"(?:[^"\\\n]|\\.)*",?)*\s*\]')
 _REMARK = re.compile(r'(?m)^# shardwright: .*|"shardwright: (?:[^"\\\n]|\\.)*"')
 
@@ -175,7 +175,7 @@ def _rewrite(
     _remove_outdated(editor, outdated_settings((theirs, found.plan), (job, plan), row))
     if kind_by_sign(own.source.data) is FileKind.EXPORT:
         editor.text = _with_remark(editor.text, earlier, exported, row)
-        editor.text = editor.text.replace(title(theirs, found.plan), title(job, plan))
+        editor.text = _with_heading(editor.text, earlier, exported)
         editor.text = _with_notes(editor.text, earlier, exported)
     for rounds_left in reversed(range(_ROUNDS)):
         written = own.source.encoded(editor.text)
@@ -227,6 +227,13 @@ def _with_remark(text: str, earlier: Exported, exported: Exported, row: OntoForm
     return _REMARK.sub(lambda _: new[0], text, count=1)
 
 
+def _with_heading(text: str, earlier: Exported, exported: Exported) -> str:
+    """Its title, and any command above that, name the cluster and the plan."""
+    for old, new in zip(*(_HEADING.findall(e.text) for e in (earlier, exported)), strict=False):
+        text = text.replace(old, new)
+    return text
+
+
 def _with_notes(text: str, earlier: Exported, exported: Exported) -> str:
     """Such a file also says how it is started."""
     if in_json := _JSON_NOTES.search(exported.text):
@@ -240,13 +247,15 @@ def _with_notes(text: str, earlier: Exported, exported: Exported) -> str:
 
 def _export_notes(exported: Exported, row: OntoFormat) -> list[str]:
     """Without those about what a new file would lack, since this one keeps it."""
-    about_new_files: tuple[str, ...] = (
+    about_new_files = (
         "These were imported",
         "Merge it into",
         "The data is",
         "Replace ",
+        "Grouped GEMM",
+        "Give it --train-iters",
+        "Set its training.steps",
     )
-    about_new_files += ("Grouped GEMM", "Give it --train-iters", "Set its training.steps")
     left_out = (*about_new_files, *(["Start it"] if row.syntax == "flags" else []))
     return [note for note in exported.notes if not note.startswith(left_out)]
 

@@ -214,8 +214,8 @@ def _notes(
         yield f"No trainer's export can write {which}; `export --to axolotl` says why."
     if shown := recommended or next(iter(points), None):
         yield from caveats(shown.job, complete(shown.job, shown.job.plan or PlanSection()))
-    elif job.cluster.device.caveat:
-        yield job.cluster.device.caveat
+    else:
+        yield from job.cluster.caveats
 
 
 def host_note(job: Job) -> str:

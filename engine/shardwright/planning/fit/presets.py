@@ -48,7 +48,7 @@ def largest_presets(job: Job, progress: Progress | None = None) -> LargestPreset
         methods[method] = tuple(_largest(sized, method, progress))
     offloads = any(each.point.host_gib for listed in methods.values() for each in listed)
     notes = [host_note(job)] if offloads and job.cluster.host_memory_gib is None else []
-    return LargestPresets(job, methods, (*notes, *filter(None, [job.cluster.device.caveat])))
+    return LargestPresets(job, methods, (*notes, *job.cluster.caveats))
 
 
 def _largest(
